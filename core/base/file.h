@@ -1,0 +1,21 @@
+/* Writing files so that a crash or a full disk never damages the one that was there. */
+#ifndef CORE_FILE_H
+#define CORE_FILE_H
+
+#include <oprun/status.h>
+
+#include <stddef.h>
+
+typedef struct file_part {
+    const void *data;
+    size_t bytes;
+} file_part;
+
+/* Afterwards `path` holds either all the parts or, on failure, what it held before. */
+oprun_status file_replace(const char *path, const file_part *parts, size_t count,
+                          oprun_error *error);
+
+/* Like mkdir -p. */
+oprun_status file_make_folder(const char *path, oprun_error *error);
+
+#endif

@@ -1,0 +1,28 @@
+/* Memory for tensors. */
+#ifndef CORE_MEMORY_H
+#define CORE_MEMORY_H
+
+#include <oprun/status.h>
+#include <oprun/tensor.h>
+
+enum {
+    MEMORY_ALIGNMENT = 64,
+};
+
+static inline size_t memory_round_up(size_t bytes) {
+    return (bytes + MEMORY_ALIGNMENT - 1) / MEMORY_ALIGNMENT * MEMORY_ALIGNMENT;
+}
+
+/* Dirty and aligned, on huge pages when large; NULL if refused. Release with free(). */
+void *memory_allocate(size_t bytes);
+
+/* Refuses an unknown type, a negative size, and more than 2^48 elements. */
+oprun_status tensor_check(const oprun_tensor *tensor, oprun_error *error);
+
+/* A scalar with no data. */
+static inline oprun_tensor tensor_scalar(const char *name, int32_t type) {
+    return (oprun_tensor){
+        .size = sizeof(oprun_tensor), .type = type, .batch_axis = OPRUN_NO_AXIS, .name = name};
+}
+
+#endif

@@ -1,0 +1,34 @@
+/* Runs plans on libuv's thread pool. */
+#ifndef CORE_EXECUTOR_H
+#define CORE_EXECUTOR_H
+
+#include "core/plugin/registry.h"
+
+#include <uv.h>
+
+typedef struct executor executor;
+typedef struct plan plan;
+
+enum {
+    EXECUTOR_MAX_LANES = 1000, /* libuv's pool stops at 1024 threads */
+};
+
+/* Uses up to `lane_count` pool threads at once, and is correct with a pool of one. A `shuffle_seed`
+ * other than 0 takes ready nodes in random order, to test that no result depends on it. */
+oprun_status executor_create(uv_loop_t *loop, const registry *plugins, int32_t lane_count,
+                             uint64_t shuffle_seed, executor **out_executor, oprun_error *error);
+void executor_destroy(executor *runner);
+
+/* Called on the loop thread. `error` is valid until the next start. */
+typedef void (*executor_callback)(void *context, oprun_status status, const oprun_error *error);
+
+/* Starts one run of a bound plan; only one may be in flight. Unless this fails, `done` follows.
+ * Of several nodes that fail, the first in the plan's order is reported, on any thread count. */
+oprun_status executor_start(executor *runner, plan *work, const oprun_clock *clock,
+                            executor_callback done, void *context, oprun_error *error);
+
+/* Starts a run and turns the loop until it ends. */
+oprun_status executor_run(executor *runner, plan *work, const oprun_clock *clock,
+                          oprun_error *error);
+
+#endif

@@ -1,0 +1,109 @@
+/* The graph that is planned and run: every shape in it is known. */
+#ifndef CORE_GRAPH_H
+#define CORE_GRAPH_H
+
+#include "core/plugin/registry.h"
+
+typedef struct graph_node graph_node;
+
+typedef enum value_kind {
+    VALUE_COMPUTED,
+    VALUE_INPUT,
+    VALUE_VARIABLE,
+} value_kind;
+
+typedef struct graph_value {
+    oprun_tensor tensor; /* first, so that a plugin's tensor leads back here */
+    value_kind kind;
+    graph_node *producer;
+    list readers;                 /* graph_node, once for each read of the data */
+    int32_t result_count;         /* how often it is a result of the graph */
+    struct graph_value *variable; /* the variable whose memory this output is written to */
+    void *note;                   /* belongs to the pass that is running */
+} graph_value;
+
+struct graph_node {
+    oprun_node about; /* first, likewise */
+    const loaded_op *op;
+    const oprun_tensor **inputs;
+    const oprun_tensor **outputs; /* NULL where the kernel may skip an output */
+    graph_value *values;          /* all the outputs */
+    graph_node *previous;
+    graph_node *next;
+    list sources;    /* graph_node: what a fused node stands for */
+    bool is_barrier; /* runs after every earlier node and before every later one */
+    bool is_removed;
+    int32_t mark; /* belongs to the pass that is running */
+};
+
+typedef struct graph {
+    pool pool;
+    const registry *plugins;
+    int32_t mode;
+    int32_t phase;      /* given to new nodes */
+    graph_node *cursor; /* new nodes go before it; NULL means at the end */
+    graph_node *first;  /* nodes are listed in an order in which they can run */
+    graph_node *last;
+    list externals;     /* graph_value: inputs and variables */
+    list results;       /* graph_value: what the caller reads after a run */
+    name_table by_name; /* the values that the source names */
+} graph;
+
+typedef struct node_spec {
+    const loaded_op *op;
+    const char *name;         /* also that of output 0; the others are called NAME:PORT */
+    const char *origin;       /* may be NULL */
+    const oprun_value *attrs; /* in the graph's pool; NULL for the defaults */
+    const oprun_tensor *const *inputs;
+    int32_t input_count;
+} node_spec;
+
+static inline graph_value *value_of(const oprun_tensor *tensor) {
+    return (graph_value *)tensor;
+}
+
+static inline graph_node *node_of(const oprun_node *about) {
+    return (graph_node *)about;
+}
+
+/* NULL if memory is refused. */
+graph *graph_create(const registry *plugins, int32_t mode);
+void graph_destroy(graph *target);
+
+/* Adds an input or variable with the name, type, shape and batch axis of `like`. */
+oprun_status graph_add_external(graph *target, value_kind kind, const oprun_tensor *like,
+                                graph_value **out_value, oprun_error *error);
+
+/* Checks the inputs and infers the outputs. A failure changes nothing, and names the node. */
+oprun_status graph_add_node(graph *target, const node_spec *spec, graph_node **out_node,
+                            oprun_error *error);
+
+/* Adds a node of the op that holds `role`, under the name and origin of `owner` if not NULL. */
+oprun_status graph_add_role(graph *target, int32_t role, const graph_node *owner,
+                            const oprun_tensor *const *inputs, int32_t input_count,
+                            graph_value **out_value, oprun_error *error);
+
+/* Gives a value the name by which graph_find() knows it. */
+oprun_status graph_name_value(graph *target, graph_value *value, const char *name,
+                              oprun_error *error);
+graph_value *graph_find(const graph *source, const char *name);
+oprun_status graph_add_result(graph *target, graph_value *value, oprun_error *error);
+
+/* Whether input `index` is present and its data, not just its shape, is read. */
+bool node_reads(const graph_node *node, int32_t index);
+oprun_status node_set_input(graph *target, graph_node *node, int32_t index, graph_value *value,
+                            oprun_error *error);
+/* Puts "ORIGIN: node 'NAME' (OP): " before the message. */
+void node_blame(const oprun_node *node, oprun_error *error);
+
+/* Moves every read of `value`, and its place among the results, to `replacement`. */
+oprun_status graph_replace(graph *target, graph_value *value, graph_value *replacement,
+                           oprun_error *error);
+bool node_is_needed(const graph_node *node);
+void graph_remove_node(graph *target, graph_node *node);
+/* Drops the nodes that no result, variable or barrier depends on. */
+void graph_prune(graph *target);
+/* Puts the nodes back in a runnable order after rewrites, moving as few as it can. */
+oprun_status graph_sort(graph *target, oprun_error *error);
+
+#endif

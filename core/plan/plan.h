@@ -1,0 +1,69 @@
+/* A graph made ready to run: kernels chosen, memory placed, dependencies counted. Running it
+ * allocates nothing and looks nothing up by name. */
+#ifndef CORE_PLAN_H
+#define CORE_PLAN_H
+
+#include "core/graph/graph.h"
+
+#include <stdatomic.h>
+
+enum {
+    PLAN_REFERENCE = 1u << 0, /* only reference kernels; implies PLAN_UNFUSED */
+    PLAN_UNFUSED = 1u << 1,
+    PLAN_NO_REUSE = 1u << 2, /* every value keeps its own bytes to the end of the run */
+};
+
+/* Bytes that one or more values live in. */
+typedef struct plan_buffer {
+    const graph_value *external; /* the input or variable that lends them; NULL in the arena */
+    size_t offset;
+    size_t bytes;
+    list tensors; /* oprun_tensor */
+    list users;   /* plan_task: the writer and readers of its current contents */
+    int32_t last_use;
+} plan_buffer;
+
+typedef struct plan_task {
+    oprun_call call; /* first, so that a kernel's call leads back here */
+    int32_t index;
+    graph_node *node;
+    const loaded_kernel *kernel;
+    oprun_needs needs;
+    void *state;
+    bool has_state;
+    plan_buffer *workspace;
+    list successors; /* plan_task */
+    int32_t dependency_count;
+    int64_t notice_count;
+
+    /* These belong to the executor. */
+    atomic_int waiting_for;
+    struct lane *lane;
+} plan_task;
+
+typedef struct plan {
+    graph *graph;
+    list tasks;   /* plan_task, in graph order */
+    list buffers; /* plan_buffer in the arena */
+    list inputs;  /* plan_buffer, one for each of the graph's inputs, in their order */
+    list variables;
+    size_t arena_bytes;
+    size_t scratch_bytes;
+    char *arena;
+    /* Set by a run that failed after it began to write variables. */
+    bool tainted;
+} plan;
+
+/* Takes the graph, also on failure. */
+oprun_status plan_create(graph *source, uint32_t flags, plan **out_plan, oprun_error *error);
+void plan_destroy(plan *work);
+
+void plan_bind_arena(plan *work, char *arena);
+void plan_bind_buffer(const plan_buffer *buffer, void *data);
+
+/* Valid until any plan that shares the arena runs. Results are in plain layout. */
+static inline const oprun_tensor *plan_result(const plan *work, int32_t index) {
+    return work->graph->results.items[index];
+}
+
+#endif

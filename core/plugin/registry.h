@@ -1,0 +1,100 @@
+/* The loaded plugins, and what they offer by name. Read-only once loading is over. */
+#ifndef CORE_REGISTRY_H
+#define CORE_REGISTRY_H
+
+#include "core/base/error.h"
+#include "core/base/names.h"
+
+#include <oprun/plugin.h>
+
+/* Descriptors are copied and padded with zeros, so that older plugins have every field. */
+typedef struct loaded_plugin {
+    oprun_plugin about;
+    const char *path;
+    void *instance;
+} loaded_plugin;
+
+typedef struct loaded_op {
+    oprun_op about;
+    const loaded_plugin *plugin;
+    int32_t input_count;
+    int32_t output_count;
+} loaded_op;
+
+typedef struct loaded_kernel {
+    oprun_kernel about;
+    const loaded_plugin *plugin;
+} loaded_kernel;
+
+typedef struct loaded_fusion {
+    oprun_fusion about;
+    const loaded_plugin *plugin;
+} loaded_fusion;
+
+typedef struct loaded_reader {
+    oprun_reader about;
+    const loaded_plugin *plugin;
+} loaded_reader;
+
+typedef struct loaded_interposer {
+    oprun_interposer about;
+    const loaded_plugin *plugin;
+} loaded_interposer;
+
+/* Receives notices, one at a time, on any thread. */
+typedef void (*notice_handler)(void *context, const char *text);
+
+typedef struct registry {
+    oprun_host host; /* first, so that the host's functions can find the registry */
+    pool pool;
+    list folders; /* char: where plugins were looked for */
+    list plugins;
+    list ops;
+    list fusions; /* best first */
+    list readers;
+    list interposers;
+    name_table ops_by_name;
+    name_table kernels_by_op;
+    notice_handler on_notice;
+    void *notice_context;
+} registry;
+
+/* `isa` forces an instruction set; NULL takes the best that this CPU runs. */
+oprun_status registry_create(const char *isa, notice_handler on_notice, void *notice_context,
+                             registry **out_registry, oprun_error *error);
+void registry_destroy(registry *plugins);
+
+/* Adds a plugin that is already in memory. Its interposer, if any, becomes active. */
+oprun_status registry_add(registry *plugins, const oprun_plugin *about, const char *path,
+                          const char *options, oprun_error *error);
+
+/* Loads every plugin in `folders`, then those in `requests`: each a name or a path, perhaps
+ * followed by ":OPTIONS". Of two plugins with one name, a request wins, and then the earlier
+ * folder. Plugins in a folder's "on-demand" subfolder, and interposers, load only on request. */
+oprun_status registry_load(registry *plugins, const list *folders, const list *requests,
+                           oprun_error *error);
+
+const loaded_plugin *registry_plugin(const registry *plugins, const char *name);
+const loaded_op *registry_op(const registry *plugins, const char *name);
+const loaded_reader *registry_reader(const registry *plugins, const char *name);
+/* The op's kernels for this CPU, best first; never NULL. */
+const list *registry_kernels(const registry *plugins, const char *op);
+
+/* These fail with the nearest known name and the folders searched. */
+oprun_status registry_need_op(const registry *plugins, const char *name, const loaded_op **out_op,
+                              oprun_error *error);
+oprun_status registry_need_reader(const registry *plugins, const char *name,
+                                  const loaded_reader **out_reader, oprun_error *error);
+oprun_status registry_need_role(const registry *plugins, int32_t role, const loaded_op **out_op,
+                                oprun_error *error);
+/* Appends "; plugins were looked for in ...". */
+void registry_append_folders(const registry *plugins, oprun_error *error);
+
+OPRUN_PRINTF(2, 3) void registry_notice(const registry *plugins, const char *format, ...);
+
+/* The index of the input port with this name, or -1. */
+int32_t op_input_named(const loaded_op *op, const char *name);
+/* The port behind input `index`; the last one stands for all variadic inputs. */
+const oprun_port *op_input_port(const loaded_op *op, int32_t index);
+
+#endif

@@ -1,0 +1,66 @@
+/* What a graph file holds: the document that docs/file-format.md describes, tensors, and how far
+ * training has come. */
+#ifndef CORE_MODEL_H
+#define CORE_MODEL_H
+
+#include "core/store/tensor_set.h"
+
+#include <jansson.h>
+#include <oprun/attr.h>
+
+typedef struct model_progress {
+    int64_t seed;
+    int64_t step;
+    int64_t epoch;
+    int64_t position; /* rows of this epoch already used */
+} model_progress;
+
+typedef struct model {
+    pool pool;
+    json_t *document;
+    const char *path;   /* for messages */
+    const char *folder; /* absolute; what the document's relative paths start from */
+    tensor_set tensors;
+    model_progress progress;
+} model;
+
+/* Checks the document's form, which needs no plugin, and adds the sections that it leaves out.
+ * Takes the reference to `document`, also on failure. `path` is the file that it came from. */
+oprun_status model_create(json_t *document, const char *path, model **out_model,
+                          oprun_error *error);
+void model_destroy(model *source);
+
+oprun_status model_load(const char *path, model **out_model, oprun_error *error);
+oprun_status model_save(const model *source, const char *path, oprun_error *error);
+
+/* A copy of the document whose relative paths start from `folder`; NULL if memory is refused. */
+json_t *model_rebased_document(const model *source, const char *folder);
+
+/* What `--set NAME=TEXT` means for an option whose default is `current`: a new reference. */
+oprun_status option_parse(const json_t *current, const char *text, json_t **out_value,
+                          oprun_error *error);
+/* Sets an option that is not fixed. Relative paths start from the working folder. */
+oprun_status model_set_option(model *source, const char *name, const char *text,
+                              oprun_error *error);
+
+/* A copy of an "attrs" object with options looked up and paths ready to open, for attrs_parse();
+ * NULL if memory is refused. `options` is the document's section of that name. */
+json_t *model_attrs(const json_t *options, const char *folder, const json_t *attrs);
+
+/* model_attrs() and attrs_parse() in one. */
+oprun_status model_parse_attrs(const model *source, pool *owner, const oprun_attr *declared,
+                               const json_t *attrs, const oprun_value **out_values,
+                               oprun_error *error);
+
+/* Where a part of the document was written: its "at", or else the model's path. */
+const char *model_origin(const model *source, const json_t *part);
+
+/* The entry with this "name" in the section "inputs" or "variables", or NULL. */
+json_t *model_declared(const model *source, const char *section, const char *name);
+
+static inline const char *json_text_at(const json_t *object, const char *key) {
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+
+#endif

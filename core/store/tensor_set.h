@@ -1,0 +1,24 @@
+/* Named tensors that own their data, in the order they were added. A zeroed set is empty. */
+#ifndef CORE_TENSOR_SET_H
+#define CORE_TENSOR_SET_H
+
+#include "core/base/names.h"
+
+#include <oprun/tensor.h>
+
+typedef struct tensor_set {
+    pool pool;
+    list tensors; /* oprun_tensor */
+    name_table by_name;
+} tensor_set;
+
+/* Adds a tensor with the name, type and shape of `like`, and dirty data. */
+oprun_status tensor_set_add(tensor_set *set, const oprun_tensor *like, oprun_tensor **out_tensor,
+                            oprun_error *error);
+/* Adds a copy of `tensor` under `name`, or overwrites one of the same type and shape. */
+oprun_status tensor_set_put(tensor_set *set, const char *name, const oprun_tensor *tensor,
+                            oprun_error *error);
+oprun_tensor *tensor_set_find(const tensor_set *set, const char *name);
+void tensor_set_clear(tensor_set *set);
+
+#endif

@@ -1,0 +1,100 @@
+#include "core/train/recipe.h"
+
+#include "core/base/error.h"
+#include "core/plugin/attrs.h"
+
+enum {
+    BATCH,
+    EPOCHS,
+    STEPS,
+    SHUFFLE,
+    DROP_LAST,
+};
+
+const oprun_attr recipe_attrs[] = {
+    [BATCH] = {"batch", OPRUN_ATTR_INT, .help = "rows in a step"},
+    [EPOCHS] = {"epochs", OPRUN_ATTR_INT, .fallback = "0", .help = "stop after this many epochs"},
+    [STEPS] = {"steps", OPRUN_ATTR_INT, .fallback = "0", .help = "stop after this many steps"},
+    [SHUFFLE] = {"shuffle", OPRUN_ATTR_BOOL, .fallback = "true", .help = "new order each epoch"},
+    [DROP_LAST] = {"drop_last", OPRUN_ATTR_BOOL, .fallback = "false",
+                   .help = "leave out an epoch's last batch if it is short"},
+    {0},
+};
+
+enum {
+    START_EPOCH,
+    START_STEP,
+    EVERY,
+    REFRESH,
+};
+
+const oprun_attr recipe_average_attrs[] = {
+    [START_EPOCH] = {"start_epoch", OPRUN_ATTR_INT, .fallback = "0",
+                     .help = "epochs to finish first"},
+    [START_STEP] = {"start_step", OPRUN_ATTR_INT, .fallback = "0",
+                    .help = "further steps to finish first"},
+    [EVERY] = {"every", OPRUN_ATTR_INT, .fallback = "1", .help = "steps between two samples"},
+    [REFRESH] = {"refresh", OPRUN_ATTR_BOOL, .fallback = "true",
+                 .help = "measure the averaged model's running statistics anew"},
+    {0},
+};
+
+/* Far above any real run, and low enough that sums and products of two counts cannot overflow. */
+static const int64_t largest_count = INT64_C(1) << 30;
+
+static oprun_status read_counts(pool *owner, const model *source, const oprun_attr *declared,
+                                const json_t *stored, const oprun_value **out_values,
+                                oprun_error *error) {
+    OPRUN_TRY(model_parse_attrs(source, owner, declared, stored, out_values, error));
+    for (int32_t i = 0; declared[i].name; i++) {
+        int64_t count = (*out_values)[i].integer;
+        int64_t least = declared[i].fallback && strcmp(declared[i].fallback, "1") != 0 ? 0 : 1;
+        if (count < least || count > largest_count) {
+            return oprun_fail(error, OPRUN_INVALID, "%s is %lld; it must be from %lld to %lld",
+                              declared[i].name, (long long)count, (long long)least,
+                              (long long)largest_count);
+        }
+    }
+    return OPRUN_OK;
+}
+
+static oprun_status read_recipe(pool *owner, const model *source, const json_t *stored,
+                                recipe *out_recipe, oprun_error *error) {
+    const oprun_value *values;
+    TRY_IN(
+        read_counts(owner, source, recipe_attrs, json_object_get(stored, "attrs"), &values, error),
+        error, "%s", model_origin(source, stored));
+    *out_recipe = (recipe){
+        .batch = values[BATCH].integer,
+        .epochs = values[EPOCHS].integer,
+        .steps = values[STEPS].integer,
+        .shuffle = values[SHUFFLE].integer,
+        .drop_last = values[DROP_LAST].integer,
+    };
+    if (out_recipe->epochs == 0 && out_recipe->steps == 0) {
+        out_recipe->epochs = 1;
+    }
+    const json_t *average = json_object_get(stored, "average");
+    if (average) {
+        TRY_IN(read_counts(owner, source, recipe_average_attrs, json_object_get(average, "when"),
+                           &values, error),
+               error, "%s", model_origin(source, average));
+        out_recipe->averages = true;
+        out_recipe->average_start_epoch = values[START_EPOCH].integer;
+        out_recipe->average_start_step = values[START_STEP].integer;
+        out_recipe->average_every = values[EVERY].integer;
+        out_recipe->average_refresh = values[REFRESH].integer;
+    }
+    return OPRUN_OK;
+}
+
+oprun_status recipe_read(const model *source, recipe *out_recipe, oprun_error *error) {
+    const json_t *stored = json_object_get(source->document, "recipe");
+    if (!stored) {
+        return oprun_fail(error, OPRUN_INVALID, "%s has no training recipe", source->path);
+    }
+    pool scratch = {0};
+    oprun_status status = read_recipe(&scratch, source, stored, out_recipe, error);
+    pool_clear(&scratch);
+    return status;
+}

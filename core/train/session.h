@@ -1,0 +1,59 @@
+/* A model at work: its variables, its plans, and the one arena that they share. All calls belong on
+ * the executor's loop thread. */
+#ifndef CORE_SESSION_H
+#define CORE_SESSION_H
+
+#include "core/exec/executor.h"
+#include "core/plan/plan.h"
+#include "core/store/model.h"
+
+typedef struct session {
+    pool pool;
+    model *model; /* its tensors are the variables, and its progress is the clock */
+    const registry *plugins;
+    executor *runner;
+    uint32_t plan_flags;
+    json_t *symbols; /* sizes, other than the batch, that the data has fixed */
+    list plans;
+    char *arena;
+    size_t arena_bytes;
+    oprun_clock clock; /* what the next run is told */
+    bool tainted;      /* an update failed half way, so the variables must not be saved */
+} session;
+
+typedef enum session_job {
+    JOB_COMPUTE, /* results: `outputs`, then `gradients`; changes no variable */
+    JOB_TRAIN,   /* one step of the recipe; results: `outputs` */
+    JOB_AVERAGE, /* folds the weights into their averages */
+    JOB_REFRESH, /* measures running statistics on one batch */
+} session_job;
+
+typedef struct session_request {
+    session_job job;
+    int32_t mode;  /* for JOB_COMPUTE */
+    bool averaged; /* use the averaged model's variables */
+    /* Named tensors. One may also stand in for a value that the graph would compute. */
+    const oprun_tensor *const *feeds;
+    int32_t feed_count;
+    const char *const *outputs;
+    int32_t output_count;
+    /* Inputs or weights, for which to differentiate the sum of outputs[0]. */
+    const char *const *gradients;
+    int32_t gradient_count;
+} session_request;
+
+/* The model, registry and executor must outlive the session. */
+oprun_status session_create(model *source, const registry *plugins, executor *runner,
+                            uint32_t plan_flags, session **out_session, oprun_error *error);
+void session_destroy(session *run);
+
+/* Plans for the shapes of the feeds, whose data is not looked at, and initialises any variable
+ * that has no value yet. The session owns the plan. */
+oprun_status session_plan(session *run, const session_request *request, plan **out_plan,
+                          oprun_error *error);
+
+/* Runs a plan on feeds with the order and shapes that it was made for. */
+oprun_status session_run(session *run, plan *work, const oprun_tensor *const *feeds,
+                         oprun_error *error);
+
+#endif

@@ -1,0 +1,109 @@
+/* An op says what is computed: ports, attributes, shapes and gradient. Kernels say how. */
+#ifndef OPRUN_OP_H
+#define OPRUN_OP_H
+
+#include "attr.h"
+#include "status.h"
+#include "tensor.h"
+
+typedef struct oprun_op oprun_op;
+typedef struct oprun_builder oprun_builder;
+
+enum {
+    /* An input that may be left out, or an output that a kernel may skip when nothing reads it.
+     * Either is then NULL. Shape rules and gradient rules see every output. */
+    OPRUN_PORT_OPTIONAL = 1u << 0,
+    /* The last input, given once or more. */
+    OPRUN_PORT_VARIADIC = 1u << 1,
+    /* An input whose type and shape matter but whose data is NULL; it keeps no memory alive. */
+    OPRUN_PORT_SHAPE_ONLY = 1u << 2,
+    /* No gradient flows through this port. */
+    OPRUN_PORT_NO_GRADIENT = 1u << 3,
+    /* A scalar output: how many things output 0 is the mean of. Means over several batches are
+     * weighted by it. */
+    OPRUN_PORT_COUNT = 1u << 4,
+    /* Inputs of an optimizer or averager that the host creates as zeros and keeps in checkpoints:
+     * a tensor like input 0, and an i64 scalar. */
+    OPRUN_PORT_SLOT = 1u << 5,
+    OPRUN_PORT_COUNTER = 1u << 6,
+};
+
+/* Declared in an array that ends with a zeroed entry. */
+typedef struct oprun_port {
+    const char *name;
+    uint32_t types; /* inputs: the accepted OPRUN_TYPE()s; 0 accepts all */
+    uint32_t flags;
+    /* Outputs: the name of an input. If that input is a variable, this output becomes its value
+     * once the step has passed the gate. The two may share memory. */
+    const char *updates;
+} oprun_port;
+
+enum {
+    OPRUN_MODE_INFER = 0,
+    OPRUN_MODE_TRAIN,
+    /* Like INFER, but running statistics are measured anew, as the plain mean over batches 0 to
+     * clock->step. */
+    OPRUN_MODE_REFRESH,
+};
+
+enum {
+    OPRUN_PHASE_FORWARD = 0,
+    OPRUN_PHASE_BACKWARD,
+    OPRUN_PHASE_UPDATE,
+};
+
+/* One use of an op, with known shapes. It outlives any kernel state made for it. */
+typedef struct oprun_node {
+    uint32_t size;
+    int32_t mode;
+    int32_t phase;
+    int32_t input_count; /* never fewer than the op declares */
+    int32_t output_count;
+    uint32_t reserved;
+    uint64_t key; /* from the name alone, for counter-based random numbers */
+    const oprun_op *op;
+    const char *name;   /* backward nodes carry the name, key and origin of their forward node */
+    const char *origin; /* "file.graph:21", or "" */
+    const oprun_value *attrs;
+    const oprun_tensor *const *inputs;
+    const oprun_tensor *const *outputs;
+} oprun_node;
+
+/* Jobs that the core needs done without knowing an op by name. */
+enum {
+    OPRUN_ROLE_NONE = 0,
+    OPRUN_ROLE_SUM,       /* variadic inputs of one shape -> their sum, added left to right */
+    OPRUN_ROLE_ONES,      /* x -> ones of x's type and shape */
+    OPRUN_ROLE_COPY,      /* x -> x, in the layout that the output has when the kernel is queried */
+    OPRUN_ROLE_MAGNITUDE, /* x -> f64 scalar: NaN if x holds one, else its largest |element|, or 0
+                           */
+    /* The roles below may be held by many ops; a recipe names the one it wants. */
+    OPRUN_ROLE_OPTIMIZER, /* inputs: weight, gradient, the recipe's arguments, slots */
+    OPRUN_ROLE_AVERAGER,  /* inputs: weight, then slots; the first slot is the average */
+};
+
+/* Rules run on the thread that plans, must be pure, and may keep no pointer that they are given. */
+struct oprun_op {
+    uint32_t size;
+    int32_t version; /* stored in graphs. Raise it when adding to the op; 0 means 1 */
+    int32_t role;
+    uint32_t reserved;
+    const char *name;
+    const char *help; /* NULL hides an op that only gradient rules and fusions emit */
+    const oprun_port *inputs;
+    const oprun_port *outputs;
+    const oprun_attr *attrs;
+
+    /* Checks inputs and attributes, and sets each output's type, rank, dims and, where its rows
+     * are the batch's rows, batch_axis. Outputs start as scalars with no type. */
+    oprun_status (*shape)(const oprun_node *node, oprun_tensor *const *outputs, oprun_error *error);
+
+    /* Emits the nodes that compute the inputs' gradients. An output's gradient is NULL if none
+     * reaches it, but at least one does. An input's gradient left NULL is zero. Emit them all: the
+     * host drops whatever nobody reads. NULL if the op has no gradient. */
+    oprun_status (*gradient)(oprun_builder *builder, const oprun_node *node,
+                             const oprun_tensor *const *output_gradients,
+                             const oprun_tensor **out_input_gradients, oprun_error *error);
+};
+
+#endif

@@ -1,0 +1,38 @@
+project(
+  'oprun', 'c',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>=0.61',
+  default_options: ['c_std=c11', 'warning_level=2', 'optimization=2', 'debug=true'],
+)
+
+cc = meson.get_compiler('c')
+
+# Contraction would let the compiler, not the source, decide how results round.
+add_project_arguments(
+  '-D_GNU_SOURCE', '-ffp-contract=off', '-fno-math-errno',
+  '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla', '-Wformat=2',
+  cc.get_supported_arguments('-Wno-format-truncation'),
+  language: 'c',
+)
+
+libm = cc.find_library('m', required: false)
+jansson = dependency('jansson', include_type: 'system')
+zlib = dependency('zlib', include_type: 'system')
+
+public_include = include_directories('include')
+root_include = include_directories('.')
+plugin_dir = get_option('libdir') / 'oprun' / 'plugins'
+graph_dir = get_option('datadir') / 'oprun' / 'graphs'
+
+install_subdir('include/oprun', install_dir: get_option('includedir'))
+
+subdir('core')
+subdir('plugins')
+subdir('graphs')
+subdir('tools')
+
+check = dependency('check', include_type: 'system', required: get_option('tests'))
+if check.found()
+  subdir('tests')
+endif

@@ -1,0 +1,2 @@
+subdir('gemm')
+subdir('data')

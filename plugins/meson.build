@@ -1,0 +1,47 @@
+plugin_include = [public_include, include_directories('.')]
+
+isa_flags = {'portable': []}
+if host_machine.cpu_family() == 'x86_64'
+  avx2_flags = ['-mavx2', '-mfma', '-mf16c']
+  isa_flags += {
+    'avx2': avx2_flags,
+    'avx512': avx2_flags + ['-mavx512f', '-mavx512vl', '-mavx512bw', '-mavx512dq'],
+  }
+endif
+
+# Each folder adds an entry with `sources`, and perhaps `isa_sources` (compiled once for each
+# instruction set), `dependencies` and `link_with`. The targets are made here so that all the
+# .so files land in one folder.
+plugin_specs = {}
+subdir('kit')
+foreach folder : [
+  'bn', 'conv', 'elementwise', 'fc', 'fill', 'idx', 'metrics', 'npy', 'pool', 'rank_loss',
+  'reduce', 'sgd', 'shape', 'swa', 'synthetic', 'xent',
+]
+  subdir(folder)
+endforeach
+
+plugins = []
+foreach name, spec : plugin_specs
+  isa_builds = []
+  if 'isa_sources' in spec
+    foreach isa, flags : isa_flags
+      isa_builds += static_library(
+        name + '_' + isa, spec['isa_sources'],
+        c_args: flags + ['-DKIT_ISA=' + isa],
+        include_directories: plugin_include,
+        gnu_symbol_visibility: 'hidden',
+      )
+    endforeach
+  endif
+  plugins += shared_library(
+    name, spec['sources'],
+    name_prefix: '',
+    include_directories: plugin_include,
+    link_with: isa_builds + spec.get('link_with', []),
+    dependencies: [libm] + spec.get('dependencies', []),
+    gnu_symbol_visibility: 'hidden',
+    install: true,
+    install_dir: plugin_dir,
+  )
+endforeach

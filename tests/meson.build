@@ -1,0 +1,27 @@
+support = declare_dependency(
+  link_with: static_library(
+    'test_support', 'support/support.c',
+    c_args: [
+      '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root()),
+      '-DBUILD_ROOT="@0@"'.format(meson.project_build_root()),
+    ],
+    dependencies: [core, check],
+  ),
+  dependencies: [core, check],
+)
+
+# Each folder adds an entry with `sources`, and perhaps `dependencies`, `link_with` and `depends`.
+test_specs = {}
+foreach folder : ['core', 'ops', 'readers', 'text', 'cli']
+  subdir(folder)
+endforeach
+
+foreach name, spec : test_specs
+  program = executable(
+    'test_' + name, spec['sources'],
+    include_directories: plugin_include,
+    link_with: spec.get('link_with', []),
+    dependencies: [support] + spec.get('dependencies', []),
+  )
+  test(name, program, depends: plugins + spec.get('depends', []), timeout: 900)
+endforeach
