@@ -1,0 +1,21 @@
+op_harness = static_library(
+  'op_harness',
+  files(
+    'harness/properties.c',
+    'harness/run.c',
+    'harness/stage.c',
+    'harness/tensors.c',
+    'harness/watch.c',
+  ),
+  dependencies: support,
+)
+
+# test_NAME.c becomes the program test_op_NAME.
+op_tests = []
+op_tests += 'fixtures'
+
+if import('fs').exists('../../core/train/session.c')
+  foreach name : op_tests
+    test_specs += {'op_' + name: {'sources': files('test_' + name + '.c'), 'link_with': [op_harness]}}
+  endforeach
+endif
