@@ -1,0 +1,1 @@
+plugin_specs += {'idx': {'sources': files('idx.c'), 'dependencies': [kit_data]}}

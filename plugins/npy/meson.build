@@ -1,0 +1,1 @@
+plugin_specs += {'npy': {'sources': files('npy.c'), 'dependencies': [kit_data]}}

@@ -1,0 +1,1 @@
+plugin_specs += {'synthetic': {'sources': files('synthetic.c'), 'dependencies': [kit_data]}}
