@@ -1,0 +1,5 @@
+plugin_specs += {'conv': {
+  'sources': files('bands.c', 'conv.c', 'geometry.c', 'reference.c'),
+  'isa_sources': files('fast_pixels.c', 'fast_weights.c'),
+  'link_with': kit_gemm,
+}}

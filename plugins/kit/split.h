@@ -25,6 +25,11 @@ static inline int64_t kit_round_up(int64_t count, int64_t step) {
     return kit_divide_up(count, step) * step;
 }
 
+/* The size of the fewest equal pieces, none above `most`, that cover `count`. */
+static inline int64_t kit_even_piece(int64_t count, int64_t most) {
+    return kit_divide_up(count, kit_divide_up(count, kit_max(most, 1)));
+}
+
 /* Handles items [first, end), which are piece number first / grain. */
 typedef void (*kit_range_task)(const oprun_call *call, int64_t first, int64_t end, void *context);
 

@@ -1,0 +1,175 @@
+/* Convolution in one and two dimensions, as in PyTorch: the ops, their shapes and the gradient. */
+#include "geometry.h"
+#include "kernels.h"
+
+static const oprun_attr attrs[] = {
+    [CONV_STRIDE] = {.name = "stride",
+                     .type = OPRUN_ATTR_INTS,
+                     .fallback = "[1]",
+                     .help = "step between windows: one value, or one for each axis"},
+    [CONV_PAD] = {.name = "pad",
+                  .type = OPRUN_ATTR_INTS,
+                  .fallback = "[0]",
+                  .help = "zeros around x: one value, one for each axis, or all begins then all "
+                          "ends"},
+    [CONV_DILATION] = {.name = "dilation",
+                       .type = OPRUN_ATTR_INTS,
+                       .fallback = "[1]",
+                       .help = "step between taps: one value, or one for each axis"},
+    [CONV_GROUPS] = {.name = "groups",
+                     .type = OPRUN_ATTR_INT,
+                     .fallback = "1",
+                     .help = "number of channel groups that are convolved apart"},
+    {0},
+};
+
+static oprun_status shape_of_y(const oprun_node *node, oprun_tensor *out_y, oprun_error *error) {
+    OPRUN_TRY(conv_check(node, error));
+    conv_geometry shape = conv_geometry_of(node);
+    oprun_like(out_y, node->inputs[CONV_X]);
+    out_y->batch_axis = out_y->batch_axis == 0 ? 0 : OPRUN_NO_AXIS;
+    out_y->dims[1] = shape.groups * shape.out_channels;
+    out_y->dims[2] = shape.height.output;
+    out_y->dims[out_y->rank - 1] = shape.width.output;
+    return OPRUN_OK;
+}
+
+static oprun_status conv_shape(const oprun_node *node, oprun_tensor *const *outputs,
+                               oprun_error *error) {
+    const oprun_tensor *bias = node->inputs[CONV_BIAS];
+    oprun_tensor *y = outputs[0];
+    OPRUN_TRY(shape_of_y(node, y, error));
+    if (bias && (bias->type != y->type || bias->rank != 1 || bias->dims[0] != y->dims[1])) {
+        return oprun_fail(error, OPRUN_INVALID,
+                          "bias is %s; it must be %s[%lld], one value for each output channel",
+                          oprun_shape(bias).text, oprun_type_name(y->type), (long long)y->dims[1]);
+    }
+    return OPRUN_OK;
+}
+
+static oprun_status check_dy(const oprun_node *node, oprun_error *error) {
+    const oprun_tensor *dy = node->inputs[CONV_DY];
+    oprun_tensor y = {0};
+    OPRUN_TRY(shape_of_y(node, &y, error));
+    if (dy->type != y.type || !oprun_same_shape(dy, &y)) {
+        return oprun_fail(error, OPRUN_INVALID, "dy is %s, but the convolution gives %s",
+                          oprun_shape(dy).text, oprun_shape(&y).text);
+    }
+    return OPRUN_OK;
+}
+
+static oprun_status grad_input_shape(const oprun_node *node, oprun_tensor *const *outputs,
+                                     oprun_error *error) {
+    oprun_like(outputs[0], node->inputs[CONV_X]);
+    return check_dy(node, error);
+}
+
+static oprun_status grad_weight_shape(const oprun_node *node, oprun_tensor *const *outputs,
+                                      oprun_error *error) {
+    oprun_like(outputs[0], node->inputs[CONV_WEIGHT]);
+    return check_dy(node, error);
+}
+
+static oprun_status grad_bias_shape(const oprun_node *node, oprun_tensor *const *outputs,
+                                    oprun_error *error) {
+    const oprun_tensor *dy = node->inputs[0];
+    if (dy->rank < 3) {
+        return oprun_fail(error, OPRUN_INVALID, "dy is %s; it must be [N,C,L] or [N,C,H,W]",
+                          oprun_shape(dy).text);
+    }
+    outputs[0]->type = dy->type;
+    outputs[0]->rank = 1;
+    outputs[0]->dims[0] = dy->dims[1];
+    return OPRUN_OK;
+}
+
+static oprun_status conv_gradient(oprun_builder *builder, const oprun_node *node,
+                                  const oprun_tensor *const *output_gradients,
+                                  const oprun_tensor **out_input_gradients, oprun_error *error) {
+    (void)error;
+    const oprun_tensor *x = node->inputs[CONV_X];
+    const oprun_tensor *weight = node->inputs[CONV_WEIGHT];
+    const oprun_tensor *dy = output_gradients[0];
+    out_input_gradients[CONV_WEIGHT] = OPRUN_EMIT(builder, "conv_grad_weight", node, x, weight, dy);
+    if (node->inputs[CONV_BIAS]) {
+        out_input_gradients[CONV_BIAS] = OPRUN_EMIT(builder, "conv_grad_bias", node, dy);
+    }
+    out_input_gradients[CONV_X] = OPRUN_EMIT(builder, "conv_grad_input", node, x, weight, dy);
+    return OPRUN_OK;
+}
+
+#define FLOAT_PORT(port_name, port_flags)                                                          \
+    { .name = (port_name), .types = OPRUN_FLOATS, .flags = (port_flags) }
+
+static const oprun_op conv_op = {
+    .size = sizeof(oprun_op),
+    .name = "conv",
+    .help = "1-d or 2-d convolution of x [N,C,...] with weight [out,C/groups,...]",
+    .inputs = (const oprun_port[]){FLOAT_PORT("x", 0),
+                                   FLOAT_PORT("weight", 0),
+                                   FLOAT_PORT("bias", OPRUN_PORT_OPTIONAL),
+                                   {0}},
+    .outputs = (const oprun_port[]){{.name = "y"}, {0}},
+    .attrs = attrs,
+    .shape = conv_shape,
+    .gradient = conv_gradient,
+};
+
+static const oprun_op grad_input_op = {
+    .size = sizeof(oprun_op),
+    .name = "conv_grad_input",
+    .inputs = (const oprun_port[]){FLOAT_PORT("x", OPRUN_PORT_SHAPE_ONLY),
+                                   FLOAT_PORT("weight", 0),
+                                   FLOAT_PORT("dy", 0),
+                                   {0}},
+    .outputs = (const oprun_port[]){{.name = "dx"}, {0}},
+    .attrs = attrs,
+    .shape = grad_input_shape,
+};
+
+static const oprun_op grad_weight_op = {
+    .size = sizeof(oprun_op),
+    .name = "conv_grad_weight",
+    .inputs = (const oprun_port[]){FLOAT_PORT("x", 0),
+                                   FLOAT_PORT("weight", OPRUN_PORT_SHAPE_ONLY),
+                                   FLOAT_PORT("dy", 0),
+                                   {0}},
+    .outputs = (const oprun_port[]){{.name = "dweight"}, {0}},
+    .attrs = attrs,
+    .shape = grad_weight_shape,
+};
+
+static const oprun_op grad_bias_op = {
+    .size = sizeof(oprun_op),
+    .name = "conv_grad_bias",
+    .inputs = (const oprun_port[]){FLOAT_PORT("dy", 0), {0}},
+    .outputs = (const oprun_port[]){{.name = "dbias"}, {0}},
+    .shape = grad_bias_shape,
+};
+
+static const oprun_op *const ops[] = {&conv_op, &grad_input_op, &grad_weight_op, &grad_bias_op,
+                                      NULL};
+
+static const oprun_kernel *const kernels[] = {
+    &conv_reference,
+    &conv_grad_input_reference,
+    &conv_grad_weight_reference,
+    &conv_grad_bias_reference,
+    KIT_KERNELS(conv_fast),
+    KIT_KERNELS(conv_grad_input_fast),
+    KIT_KERNELS(conv_grad_weight_fast),
+    KIT_KERNELS(conv_grad_bias_fast),
+    NULL,
+};
+
+const oprun_plugin *oprun_plugin_entry(void) {
+    static const oprun_plugin plugin = {
+        .size = sizeof(oprun_plugin),
+        .abi = OPRUN_ABI,
+        .name = "conv",
+        .help = "convolution with stride, padding, dilation and groups",
+        .ops = ops,
+        .kernels = kernels,
+    };
+    return &plugin;
+}

@@ -1,0 +1,219 @@
+/* The gradients of the weight and the bias. The weight's is a product whose rows are input channels
+ * and taps, whose columns are output channels, and whose depth runs over pixels. A task sums one
+ * block of it over one part of the pixels; the parts are then added in order. */
+#include "bands.h"
+#include "kernels.h"
+#include "kit/gemm/pack.h"
+#include "kit/gemm/sums.h"
+
+enum {
+    /* Pixels in one pass: their panel of dy stays close while every row goes over it. */
+    BOX_PIXELS = 200,
+    /* The most rows and columns in a task's block, whose sums stay in L2. */
+    BLOCK_ROWS = 576,
+    BLOCK_CHANNELS = 256,
+    BLOCK_SUMS = 1 << 15,
+    /* The pixels are split toward this many tasks, while adding up the parts stays cheap. */
+    MANY_TASKS = 64,
+    LEAST_PART_PIXELS = 768,
+};
+
+typedef struct weight_job {
+    conv_geometry shape;
+    conv_grid grid;
+    int64_t block_channels; /* input channels */
+    int64_t channel_blocks;
+    int64_t block_columns; /* output channels */
+    int64_t column_blocks;
+    int64_t blocks;
+    int64_t parts;
+    const oprun_call *call;
+} weight_job;
+
+/* What a task works on at one time: one box of pixels and one panel of its block. */
+typedef struct weight_pass {
+    int64_t group;
+    conv_range channels; /* both within the group */
+    conv_range columns;
+    conv_box box;
+    const float *dy; /* [pixel of the box][column] */
+    float *sums;     /* [channel][tap][column] */
+} weight_pass;
+
+static weight_job job_of(const oprun_node *node) {
+    conv_geometry shape = conv_flat_geometry(node);
+    weight_job job = {
+        .shape = shape,
+        .grid = conv_grid_of(shape.images, shape.height.output, shape.width.output, BOX_PIXELS),
+    };
+    int64_t taps = conv_taps(&shape);
+    job.block_channels =
+        kit_even_piece(shape.in_channels, kit_min(BLOCK_ROWS / taps, BLOCK_CHANNELS));
+    job.channel_blocks = kit_divide_up(shape.in_channels, job.block_channels);
+    int64_t columns = kit_max(BLOCK_SUMS / (job.block_channels * taps), 64);
+    job.block_columns = kit_round_up(kit_even_piece(shape.out_channels, columns), GEMM_PANEL);
+    job.column_blocks = kit_divide_up(shape.out_channels, job.block_columns);
+    job.blocks = shape.groups * job.channel_blocks * job.column_blocks;
+
+    int64_t pixels = shape.images * shape.height.output * shape.width.output;
+    job.parts = kit_max(kit_min(MANY_TASKS / job.blocks, pixels / LEAST_PART_PIXELS), 1);
+    return job;
+}
+
+/* A task's scratch holds its sums, panel by panel, and then one packed panel of dy. */
+static int64_t sums_per_task(const weight_job *job) {
+    return job->block_channels * conv_taps(&job->shape) *
+           kit_min(job->block_columns, gemm_padded(job->shape.out_channels));
+}
+
+static void multiply_bands(const weight_job *job, const weight_pass *pass, const conv_band *down,
+                           const conv_band *across) {
+    if (down->count == 0 || down->taps == 0 || across->count == 0 || across->taps == 0) {
+        return;
+    }
+    const conv_geometry *shape = &job->shape;
+    const conv_box *box = &pass->box;
+    int64_t x_pixel = shape->groups * shape->in_channels;
+    int64_t x_row = shape->width.input * x_pixel;
+    int64_t x_image = shape->height.input * x_row;
+    int64_t width = gemm_padded(pass->columns.count);
+    int64_t dy_row = box->columns.count * width;
+    int64_t tap_row = shape->width.taps * width;
+    const float *x = job->call->inputs[CONV_X]->data;
+
+    gemm_block block = {
+        .a = x + box->images.first * x_image + down->partner * x_row + across->partner * x_pixel +
+             pass->group * shape->in_channels + pass->channels.first,
+        .b = pass->dy + (down->first - box->rows.first) * dy_row +
+             (across->first - box->columns.first) * width,
+        .c = pass->sums + down->tap * tap_row + across->tap * width,
+        .columns = width,
+        .rows = {{pass->channels.count, 1, shape->height.taps * tap_row},
+                 {across->taps, across->partner_tap_step * x_pixel, width},
+                 {down->taps, down->partner_tap_step * x_row, tap_row}},
+        .depth = {{across->count, across->partner_step * x_pixel, width},
+                  {down->count, down->partner_step * x_row, dy_row},
+                  {box->images.count, x_image, box->rows.count * dy_row}},
+        .accumulate = true,
+    };
+    gemm_multiply(&block);
+}
+
+/* One tap at a time, which gives each product the most pixels. */
+static void multiply_by_taps(const weight_job *job, const weight_pass *pass) {
+    for (int64_t i = 0; i < job->shape.height.taps; i++) {
+        conv_band down = conv_band_of_tap(&job->shape.height, pass->box.rows, i);
+        for (int64_t j = 0; j < job->shape.width.taps; j++) {
+            conv_band across = conv_band_of_tap(&job->shape.width, pass->box.columns, j);
+            multiply_bands(job, pass, &down, &across);
+        }
+    }
+}
+
+/* All the taps that some pixels share at once, which fills the tiles when channels cannot. */
+static void multiply_by_windows(const weight_job *job, const weight_pass *pass) {
+    conv_band down = {0};
+    while (conv_next_band(&job->shape.height, CONV_OUTPUTS, pass->box.rows, &down)) {
+        conv_band across = {0};
+        while (conv_next_band(&job->shape.width, CONV_OUTPUTS, pass->box.columns, &across)) {
+            multiply_bands(job, pass, &down, &across);
+        }
+    }
+}
+
+static void multiply_pass(const weight_job *job, weight_pass *pass, float *panel) {
+    int64_t stride = job->shape.groups * job->shape.out_channels;
+    const float *dy = job->call->inputs[CONV_DY]->data;
+    pass->dy = dy + pass->box.pixels.first * stride + pass->group * job->shape.out_channels +
+               pass->columns.first;
+    if (stride != pass->columns.count || stride % VEC_WIDTH != 0) {
+        gemm_pack((gemm_matrix){pass->dy, pass->box.pixels.count, pass->columns.count, stride},
+                  panel);
+        pass->dy = panel;
+    }
+    if (pass->channels.count < GEMM_TILE_ROWS) {
+        multiply_by_windows(job, pass);
+    } else {
+        multiply_by_taps(job, pass);
+    }
+}
+
+/* Moves finished sums into the weight's own order, in the output or in a part of the workspace. */
+static void store_panel(const weight_job *job, const weight_pass *pass, int64_t part) {
+    const oprun_call *call = job->call;
+    int64_t taps = conv_taps(&job->shape);
+    int64_t filter = job->shape.in_channels * taps;
+    int64_t corner = (pass->group * job->shape.out_channels + pass->columns.first) * filter +
+                     pass->channels.first * taps;
+    float *parts = job->parts > 1 ? call->workspace : call->outputs[0]->data;
+    gemm_matrix sums = {pass->sums, pass->channels.count * taps, pass->columns.count,
+                        gemm_padded(pass->columns.count)};
+    gemm_unpack_transposed(sums, filter, parts + part * oprun_count(call->outputs[0]) + corner);
+    if (job->parts == 1) {
+        oprun_wrote_rows(call, 0, corner, sums.rows, sums.columns, filter);
+    }
+}
+
+static void compute_block(void *context, int64_t index, void *scratch) {
+    const weight_job *job = context;
+    int64_t part = index / job->blocks;
+    int64_t block = index % job->blocks;
+    weight_pass pass = {
+        .group = block / job->column_blocks / job->channel_blocks,
+        .channels.first = block / job->column_blocks % job->channel_blocks * job->block_channels,
+    };
+    pass.channels.count =
+        kit_min(job->block_channels, job->shape.in_channels - pass.channels.first);
+    int64_t rows = pass.channels.count * conv_taps(&job->shape);
+    int64_t first_column = block % job->column_blocks * job->block_columns;
+    int64_t columns = kit_min(job->block_columns, job->shape.out_channels - first_column);
+    float *sums = scratch;
+    memset(sums, 0, rows * gemm_padded(columns) * sizeof(float));
+
+    int64_t end_box = (part + 1) * job->grid.boxes / job->parts;
+    for (int64_t box = part * job->grid.boxes / job->parts; box < end_box; box++) {
+        pass.box = conv_grid_box(&job->grid, box);
+        for (int64_t done = 0; done < columns; done += GEMM_PANEL) {
+            pass.columns = (conv_range){first_column + done, kit_min(GEMM_PANEL, columns - done)};
+            pass.sums = sums + done * rows;
+            multiply_pass(job, &pass, sums + sums_per_task(job));
+            if (box == end_box - 1) {
+                store_panel(job, &pass, part);
+            }
+        }
+    }
+}
+
+static bool query_grad_weight(const oprun_node *node, oprun_needs *out_needs) {
+    if (!conv_suits_bands(node)) {
+        return false;
+    }
+    weight_job job = job_of(node);
+    out_needs->workspace_bytes = job.parts > 1 ? job.parts * oprun_bytes(node->outputs[0]) : 0;
+    out_needs->scratch_bytes =
+        (sums_per_task(&job) + job.grid.box_pixels * GEMM_PANEL) * sizeof(float);
+    out_needs->input_layouts[CONV_X] = conv_pixel_layout(node->inputs[CONV_X]);
+    out_needs->input_layouts[CONV_DY] = conv_pixel_layout(node->inputs[CONV_DY]);
+    return true;
+}
+
+static oprun_status run_grad_weight(const oprun_call *call, oprun_error *error) {
+    (void)error;
+    weight_job job = job_of(call->node);
+    job.call = call;
+    call->parallel_for(call, job.parts * job.blocks, compute_block, &job);
+    if (job.parts > 1) {
+        gemm_add_parts(call, job.parts);
+    }
+    return OPRUN_OK;
+}
+
+static bool query_grad_bias(const oprun_node *node, oprun_needs *out_needs) {
+    out_needs->input_layouts[0] = conv_pixel_layout(node->inputs[0]);
+    return gemm_column_sums_query(node, out_needs);
+}
+
+const oprun_kernel KIT_NAME(conv_grad_weight_fast) = {
+    KIT_FAST_KERNEL("conv_grad_weight"), .query = query_grad_weight, .run = run_grad_weight};
+const oprun_kernel KIT_NAME(conv_grad_bias_fast) = {
+    KIT_FAST_KERNEL("conv_grad_bias"), .query = query_grad_bias, .run = gemm_column_sums_run};

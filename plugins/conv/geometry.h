@@ -1,0 +1,56 @@
+/* The sizes of a convolution, and which taps of its kernel meet which pixels. */
+#ifndef CONV_GEOMETRY_H
+#define CONV_GEOMETRY_H
+
+#include <oprun/plugin.h>
+
+/* conv, conv_grad_input and conv_grad_weight share their attributes and first two inputs. */
+enum {
+    CONV_X = 0,
+    CONV_WEIGHT = 1,
+    CONV_BIAS = 2,
+    CONV_DY = 2,
+};
+
+enum {
+    CONV_STRIDE,
+    CONV_PAD,
+    CONV_DILATION,
+    CONV_GROUPS,
+};
+
+typedef struct conv_axis {
+    int64_t input;
+    int64_t output;
+    int64_t taps;
+    int64_t stride;
+    int64_t dilation;
+    int64_t pad; /* before the first input; the padding at the end shows only in `output` */
+} conv_axis;
+
+/* A 1-d convolution has a height of one. */
+typedef struct conv_geometry {
+    int64_t images;
+    int64_t groups;
+    int64_t in_channels; /* of one group, as is out_channels */
+    int64_t out_channels;
+    conv_axis height;
+    conv_axis width;
+} conv_geometry;
+
+/* For shape rules: checks x, the weight and the attributes. */
+oprun_status conv_check(const oprun_node *node, oprun_error *error);
+
+/* For a node that passed the check. */
+conv_geometry conv_geometry_of(const oprun_node *node);
+
+/* The input position that a tap of an output reads; outside [0, input) it is padding. */
+static inline int64_t conv_reach(const conv_axis *axis, int64_t output, int64_t tap) {
+    return output * axis->stride + tap * axis->dilation - axis->pad;
+}
+
+static inline int64_t conv_taps(const conv_geometry *shape) {
+    return shape->height.taps * shape->width.taps;
+}
+
+#endif

@@ -1,0 +1,16 @@
+#ifndef CONV_KERNELS_H
+#define CONV_KERNELS_H
+
+#include "kit/isa.h"
+
+extern const oprun_kernel conv_reference;
+extern const oprun_kernel conv_grad_input_reference;
+extern const oprun_kernel conv_grad_weight_reference;
+extern const oprun_kernel conv_grad_bias_reference;
+
+KIT_DECLARE_KERNELS(conv_fast);
+KIT_DECLARE_KERNELS(conv_grad_input_fast);
+KIT_DECLARE_KERNELS(conv_grad_weight_fast);
+KIT_DECLARE_KERNELS(conv_grad_bias_fast);
+
+#endif

@@ -1,0 +1,159 @@
+/* Convolution and its gradients as plain sums. Padding adds no term to any of them, so it never
+ * turns an infinite factor into NaN. */
+#include "geometry.h"
+#include "kernels.h"
+#include "kit/split.h"
+
+enum {
+    ELEMENTS_PER_TASK = 256,
+};
+
+/* An index into a tensor of rank 4, or of rank 3 taken as one row high. */
+typedef struct place {
+    int64_t outer;
+    int64_t channel;
+    int64_t row;
+    int64_t column;
+} place;
+
+static int64_t height_of(const oprun_tensor *tensor) {
+    return oprun_span(tensor, 2, tensor->rank - 1);
+}
+
+static place place_of(const oprun_tensor *tensor, int64_t index) {
+    int64_t width = tensor->dims[tensor->rank - 1];
+    int64_t plane = index / width / height_of(tensor);
+    return (place){plane / tensor->dims[1], plane % tensor->dims[1],
+                   index / width % height_of(tensor), index % width};
+}
+
+static double element(const oprun_tensor *tensor, int64_t outer, int64_t channel, int64_t row,
+                      int64_t column) {
+    int64_t line = (outer * tensor->dims[1] + channel) * height_of(tensor) + row;
+    return oprun_load(tensor, line * tensor->dims[tensor->rank - 1] + column);
+}
+
+/* The input position that a tap of an output reads, or -1 in the padding. */
+static int64_t input_of(const conv_axis *axis, int64_t output, int64_t tap) {
+    int64_t input = conv_reach(axis, output, tap);
+    return input >= 0 && input < axis->input ? input : -1;
+}
+
+/* The output position whose tap reads an input, or -1 if there is none. */
+static int64_t output_of(const conv_axis *axis, int64_t input, int64_t tap) {
+    int64_t distance = input - conv_reach(axis, 0, tap);
+    int64_t output = distance / axis->stride;
+    return distance >= 0 && distance % axis->stride == 0 && output < axis->output ? output : -1;
+}
+
+static double y_at(const oprun_tensor *const *inputs, const conv_geometry *shape, place at) {
+    int64_t first_channel = at.channel / shape->out_channels * shape->in_channels;
+    double sum = inputs[CONV_BIAS] ? oprun_load(inputs[CONV_BIAS], at.channel) : 0;
+    for (int64_t c = 0; c < shape->in_channels; c++) {
+        for (int64_t i = 0; i < shape->height.taps; i++) {
+            int64_t row = input_of(&shape->height, at.row, i);
+            for (int64_t j = 0; row >= 0 && j < shape->width.taps; j++) {
+                int64_t column = input_of(&shape->width, at.column, j);
+                if (column >= 0) {
+                    sum += element(inputs[CONV_X], at.outer, first_channel + c, row, column) *
+                           element(inputs[CONV_WEIGHT], at.channel, c, i, j);
+                }
+            }
+        }
+    }
+    return sum;
+}
+
+static double dx_at(const oprun_tensor *const *inputs, const conv_geometry *shape, place at) {
+    int64_t first_channel = at.channel / shape->in_channels * shape->out_channels;
+    int64_t c = at.channel % shape->in_channels;
+    double sum = 0;
+    for (int64_t k = first_channel; k < first_channel + shape->out_channels; k++) {
+        for (int64_t i = 0; i < shape->height.taps; i++) {
+            int64_t row = output_of(&shape->height, at.row, i);
+            for (int64_t j = 0; row >= 0 && j < shape->width.taps; j++) {
+                int64_t column = output_of(&shape->width, at.column, j);
+                if (column >= 0) {
+                    sum += element(inputs[CONV_DY], at.outer, k, row, column) *
+                           element(inputs[CONV_WEIGHT], k, c, i, j);
+                }
+            }
+        }
+    }
+    return sum;
+}
+
+static double dweight_at(const oprun_tensor *const *inputs, const conv_geometry *shape, place at) {
+    int64_t channel = at.outer / shape->out_channels * shape->in_channels + at.channel;
+    double sum = 0;
+    for (int64_t image = 0; image < shape->images; image++) {
+        for (int64_t i = 0; i < shape->height.output; i++) {
+            int64_t row = input_of(&shape->height, i, at.row);
+            for (int64_t j = 0; row >= 0 && j < shape->width.output; j++) {
+                int64_t column = input_of(&shape->width, j, at.column);
+                if (column >= 0) {
+                    sum += element(inputs[CONV_X], image, channel, row, column) *
+                           element(inputs[CONV_DY], image, at.outer, i, j);
+                }
+            }
+        }
+    }
+    return sum;
+}
+
+typedef double (*formula)(const oprun_tensor *const *inputs, const conv_geometry *shape, place at);
+
+static void evaluate_range(const oprun_call *call, int64_t first, int64_t end, void *context) {
+    const formula *value_at = context;
+    const oprun_tensor *output = call->outputs[0];
+    conv_geometry shape = conv_geometry_of(call->node);
+    for (int64_t i = first; i < end; i++) {
+        oprun_store(output, i, (*value_at)(call->inputs, &shape, place_of(output, i)));
+    }
+}
+
+static oprun_status evaluate(const oprun_call *call, formula value_at) {
+    kit_for_ranges(call, oprun_count(call->outputs[0]), ELEMENTS_PER_TASK, evaluate_range,
+                   &value_at);
+    return OPRUN_OK;
+}
+
+static oprun_status run_forward(const oprun_call *call, oprun_error *error) {
+    (void)error;
+    return evaluate(call, y_at);
+}
+
+static oprun_status run_grad_input(const oprun_call *call, oprun_error *error) {
+    (void)error;
+    return evaluate(call, dx_at);
+}
+
+static oprun_status run_grad_weight(const oprun_call *call, oprun_error *error) {
+    (void)error;
+    return evaluate(call, dweight_at);
+}
+
+static oprun_status run_grad_bias(const oprun_call *call, oprun_error *error) {
+    (void)error;
+    const oprun_tensor *dy = call->inputs[0];
+    int64_t channels = dy->dims[1];
+    int64_t pixels = oprun_span(dy, 2, dy->rank);
+    for (int64_t channel = 0; channel < channels; channel++) {
+        double sum = 0;
+        for (int64_t image = 0; image < dy->dims[0]; image++) {
+            for (int64_t pixel = 0; pixel < pixels; pixel++) {
+                sum += oprun_load(dy, (image * channels + channel) * pixels + pixel);
+            }
+        }
+        oprun_store(call->outputs[0], channel, sum);
+    }
+    return OPRUN_OK;
+}
+
+const oprun_kernel conv_reference = {KIT_REFERENCE_KERNEL("conv"), .run = run_forward};
+const oprun_kernel conv_grad_input_reference = {KIT_REFERENCE_KERNEL("conv_grad_input"),
+                                                .run = run_grad_input};
+const oprun_kernel conv_grad_weight_reference = {KIT_REFERENCE_KERNEL("conv_grad_weight"),
+                                                 .run = run_grad_weight};
+const oprun_kernel conv_grad_bias_reference = {KIT_REFERENCE_KERNEL("conv_grad_bias"),
+                                               .run = run_grad_bias};

@@ -1,0 +1,47 @@
+/* The one multiplication under fc and convolution: C (+)= A B for a narrow panel of columns.
+ *
+ * A is never copied. Its elements are broadcast from where they lie, and both its rows and the
+ * depth that is summed over are nests of three strided loops. So the rows can be a box of pixels
+ * and the depth a window of taps and channels, or the other way round. */
+#ifndef KIT_GEMM_BLOCK_H
+#define KIT_GEMM_BLOCK_H
+
+#include "kit/isa.h"
+#include "kit/split.h"
+#include "kit/vec.h"
+
+enum {
+    /* A tile's sums, one row of B and one element of A fill the registers. */
+    GEMM_TILE_ROWS = 6,
+    GEMM_TILE_VECTORS = VEC_REGISTERS / 8,
+    GEMM_PANEL = GEMM_TILE_VECTORS * VEC_WIDTH,
+    GEMM_LOOPS = 3,
+};
+
+/* Steps are in elements. A count of 0 leaves a loop out. */
+typedef struct gemm_loop {
+    int64_t count;
+    int64_t a_step;
+    int64_t step; /* through C in a loop over rows, through B in a loop over the depth */
+} gemm_loop;
+
+typedef struct gemm_block {
+    const float *a;
+    const float *b; /* each row is read in whole vectors: gemm_padded(columns) elements */
+    float *c;
+    int64_t columns;             /* 1 to GEMM_PANEL */
+    gemm_loop rows[GEMM_LOOPS];  /* innermost first */
+    gemm_loop depth[GEMM_LOOPS]; /* likewise; without the first, the product is zero */
+    bool accumulate;             /* adds to C; otherwise C is never read */
+    const float *bias;           /* added to every row unless accumulating; may be NULL */
+} gemm_block;
+
+/* Each element's terms are added in the order of the depth loops, whatever tile it falls in. */
+#define gemm_multiply KIT_NAME(gemm_multiply)
+void gemm_multiply(const gemm_block *block);
+
+static inline int64_t gemm_padded(int64_t columns) {
+    return kit_round_up(columns, VEC_WIDTH);
+}
+
+#endif

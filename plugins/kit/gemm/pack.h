@@ -1,0 +1,27 @@
+/* Moving matrices into and out of panels: at most GEMM_PANEL columns, in rows of whole vectors. */
+#ifndef KIT_GEMM_PACK_H
+#define KIT_GEMM_PACK_H
+
+#include "block.h"
+
+typedef struct gemm_matrix {
+    const float *data;
+    int64_t rows;
+    int64_t columns;
+    int64_t stride; /* between rows */
+} gemm_matrix;
+
+/* Copies rows to `panel`, gemm_padded(columns) apart and filled up with zeros. */
+#define gemm_pack KIT_NAME(gemm_pack)
+void gemm_pack(gemm_matrix source, float *panel);
+
+/* Makes each column a row of `panel`, filled up with zeros. The columns are dealt out in turn to
+ * `piles` runs of rows, `pile_stride` elements apart; that parts a convolution's taps. */
+#define gemm_pack_transposed KIT_NAME(gemm_pack_transposed)
+void gemm_pack_transposed(gemm_matrix source, int64_t piles, int64_t pile_stride, float *panel);
+
+/* Makes each column of a panel a row of `target`. */
+#define gemm_unpack_transposed KIT_NAME(gemm_unpack_transposed)
+void gemm_unpack_transposed(gemm_matrix panel, int64_t target_stride, float *target);
+
+#endif

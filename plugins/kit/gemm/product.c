@@ -1,0 +1,191 @@
+/* A task multiplies a block of rows by a strip of columns over one part of the depth. It packs what
+ * it needs of B into its own scratch, so the whole product is one parallel_for, or two if the depth
+ * is split. */
+#include "product.h"
+
+#include "pack.h"
+#include "sums.h"
+
+enum {
+    STRIP = 64,
+    /* The rows of B in one pass: a packed panel stays in L1. */
+    PASS_DEPTH = 8192 / GEMM_PANEL,
+    /* Rows share the cost of packing B, so blocks shrink only for want of tasks. */
+    MOST_ROWS = 384,
+    LEAST_ROWS = 48,
+    FEW_TASKS = 4,
+    /* The depth is split toward this many tasks, while adding up the parts stays cheap. */
+    MANY_TASKS = 64,
+    LEAST_PART_DEPTH = 384,
+    /* Multiply-adds that are worth handing to another thread. */
+    LEAST_TASK_WORK = 1 << 17,
+    /* Up to here, transposing B costs more than dot products with its stored rows lose. */
+    MOST_DOT_ROWS = 4,
+    DOT_COLUMNS = 4,
+};
+
+typedef struct product {
+    gemm_shape shape;
+    int64_t block_rows;
+    int64_t row_blocks;
+    int64_t strips;
+    int64_t part_depth;
+    int64_t parts;
+
+    const oprun_call *call;
+    const float *a;
+    const float *b;
+    const float *bias;
+} product;
+
+/* One task's share; `c` is its corner of the output, or of its part in the workspace. */
+typedef struct share {
+    int64_t row, rows;
+    int64_t column, columns;
+    int64_t level, depth;
+    const float *bias;
+    float *c;
+} share;
+
+static product product_of(const gemm_shape *shape) {
+    product work = {.shape = *shape, .strips = kit_divide_up(shape->columns, STRIP)};
+    work.row_blocks = kit_divide_up(shape->rows, MOST_ROWS);
+    int64_t parts =
+        kit_min(MANY_TASKS / (work.row_blocks * work.strips), shape->depth / LEAST_PART_DEPTH);
+    work.part_depth = gemm_padded(kit_divide_up(shape->depth, kit_max(parts, 1)));
+    work.parts = kit_divide_up(shape->depth, work.part_depth);
+
+    int64_t row_work = gemm_padded(kit_min(shape->columns, STRIP)) * work.part_depth;
+    int64_t least_rows = kit_max(LEAST_ROWS, LEAST_TASK_WORK / row_work);
+    int64_t blocks = kit_min(FEW_TASKS / (work.strips * work.parts), shape->rows / least_rows);
+    work.block_rows = kit_divide_up(shape->rows, kit_max(blocks, work.row_blocks));
+    work.row_blocks = kit_divide_up(shape->rows, work.block_rows);
+    return work;
+}
+
+void gemm_product_needs(const gemm_shape *shape, oprun_needs *out_needs) {
+    int64_t parts = product_of(shape).parts;
+    out_needs->workspace_bytes =
+        parts > 1 ? parts * shape->rows * shape->columns * sizeof(float) : 0;
+    out_needs->scratch_bytes = sizeof(float) * PASS_DEPTH * GEMM_PANEL;
+}
+
+/* Points the block at its rows of B, from `level` and `column` on, packing them if that pays. */
+static void provide_b(const product *work, int64_t level, int64_t column, float *panel,
+                      gemm_block *block) {
+    const gemm_shape *shape = &work->shape;
+    int64_t depth = block->depth[0].count;
+    block->b = panel;
+    block->depth[0].step = gemm_padded(block->columns);
+    if (shape->b_transposed) {
+        const float *b = work->b + column * shape->depth + level;
+        gemm_pack_transposed((gemm_matrix){b, block->columns, depth, shape->depth}, 1, 0, panel);
+        return;
+    }
+    const float *b = work->b + level * shape->columns + column;
+    bool is_dense = shape->columns == block->columns;
+    bool is_read_once = block->rows[0].count <= GEMM_TILE_ROWS;
+    if (block->columns % VEC_WIDTH == 0 && (is_dense || is_read_once)) {
+        block->b = b;
+        block->depth[0].step = shape->columns;
+    } else {
+        gemm_pack((gemm_matrix){b, depth, block->columns, shape->columns}, panel);
+    }
+}
+
+static void multiply_by_panels(const product *work, const share *own, float *panel) {
+    const gemm_shape *shape = &work->shape;
+    int64_t row_step = shape->a_transposed ? 1 : shape->depth;
+    int64_t depth_step = shape->a_transposed ? shape->rows : 1;
+    for (int64_t done = 0; done < own->depth; done += PASS_DEPTH) {
+        for (int64_t column = 0; column < own->columns; column += GEMM_PANEL) {
+            gemm_block block = {
+                .a = work->a + own->row * row_step + (own->level + done) * depth_step,
+                .c = own->c + column,
+                .columns = kit_min(GEMM_PANEL, own->columns - column),
+                .rows = {{own->rows, row_step, shape->columns}},
+                .depth = {{kit_min(PASS_DEPTH, own->depth - done), depth_step, 0}},
+                .accumulate = done > 0,
+                .bias = own->bias ? own->bias + column : NULL,
+            };
+            provide_b(work, own->level + done, own->column + column, panel, &block);
+            gemm_multiply(&block);
+        }
+    }
+}
+
+static void dot_products(const float *a, const float *const *b, int64_t depth, float *out_sums) {
+    vec sums[DOT_COLUMNS] = {{0}};
+    for (int64_t level = 0; level < depth; level += VEC_WIDTH) {
+        vec factor = vec_load_upto(a + level, depth - level);
+#pragma GCC unroll 4
+        for (int i = 0; i < DOT_COLUMNS; i++) {
+            sums[i] = vec_fma(factor, vec_load_upto(b[i] + level, depth - level), sums[i]);
+        }
+    }
+#pragma GCC unroll 4
+    for (int i = 0; i < DOT_COLUMNS; i++) {
+        out_sums[i] = vec_sum(sums[i]);
+    }
+}
+
+static void multiply_by_dots(const product *work, const share *own) {
+    const gemm_shape *shape = &work->shape;
+    for (int64_t column = 0; column < own->columns; column += DOT_COLUMNS) {
+        int64_t count = kit_min(DOT_COLUMNS, own->columns - column);
+        const float *b[DOT_COLUMNS];
+        for (int i = 0; i < DOT_COLUMNS; i++) {
+            int64_t stored_row = own->column + column + kit_min(i, count - 1);
+            b[i] = work->b + stored_row * shape->depth + own->level;
+        }
+        for (int64_t row = 0; row < own->rows; row++) {
+            float sums[DOT_COLUMNS];
+            dot_products(work->a + (own->row + row) * shape->depth + own->level, b, own->depth,
+                         sums);
+            for (int64_t i = 0; i < count; i++) {
+                own->c[row * shape->columns + column + i] =
+                    sums[i] + (own->bias ? own->bias[column + i] : 0);
+            }
+        }
+    }
+}
+
+static void multiply_share(void *context, int64_t index, void *scratch) {
+    const product *work = context;
+    const gemm_shape *shape = &work->shape;
+    int64_t part = index / work->strips / work->row_blocks;
+    share own = {
+        .row = index / work->strips % work->row_blocks * work->block_rows,
+        .column = index % work->strips * STRIP,
+        .level = part * work->part_depth,
+    };
+    own.rows = kit_min(work->block_rows, shape->rows - own.row);
+    own.columns = kit_min(STRIP, shape->columns - own.column);
+    own.depth = kit_min(work->part_depth, shape->depth - own.level);
+    own.bias = work->bias && part == 0 ? work->bias + own.column : NULL;
+    int64_t corner = (part * shape->rows + own.row) * shape->columns + own.column;
+    float *parts = work->parts > 1 ? work->call->workspace : work->call->outputs[0]->data;
+    own.c = parts + corner;
+
+    if (shape->rows <= MOST_DOT_ROWS && shape->b_transposed && !shape->a_transposed) {
+        multiply_by_dots(work, &own);
+    } else {
+        multiply_by_panels(work, &own, scratch);
+    }
+    if (work->parts == 1) {
+        oprun_wrote_rows(work->call, 0, corner, own.columns, own.rows, shape->columns);
+    }
+}
+
+void gemm_product(const oprun_call *call, const gemm_shape *shape, const float *a, const float *b,
+                  const float *bias) {
+    product work = product_of(shape);
+    work.call = call;
+    work.a = a;
+    work.b = b;
+    work.bias = bias;
+    call->parallel_for(call, work.parts * work.row_blocks * work.strips, multiply_share, &work);
+    if (work.parts > 1) {
+        gemm_add_parts(call, work.parts);
+    }
+}

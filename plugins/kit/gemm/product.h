@@ -1,0 +1,25 @@
+/* The product of two dense row-major matrices, on every thread. */
+#ifndef KIT_GEMM_PRODUCT_H
+#define KIT_GEMM_PRODUCT_H
+
+#include "kit/isa.h"
+
+/* C [rows, columns] = A [rows, depth] B [depth, columns]. No size may be zero. */
+typedef struct gemm_shape {
+    int64_t rows;
+    int64_t columns;
+    int64_t depth;
+    bool a_transposed; /* A is stored as [depth, rows] */
+    bool b_transposed; /* B is stored as [columns, depth] */
+} gemm_shape;
+
+/* For query(): asks for the workspace and scratch that gemm_product() uses. */
+#define gemm_product_needs KIT_NAME(gemm_product_needs)
+void gemm_product_needs(const gemm_shape *shape, oprun_needs *out_needs);
+
+/* For run(): writes and announces output 0 as A B, plus `bias` on each row unless that is NULL. */
+#define gemm_product KIT_NAME(gemm_product)
+void gemm_product(const oprun_call *call, const gemm_shape *shape, const float *a, const float *b,
+                  const float *bias);
+
+#endif
