@@ -1,0 +1,88 @@
+"""The benchmark's workloads in PyTorch. Each has a twin, graphs/bench/NAME.graph."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+def conv_bn(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Sequential:
+    conv = nn.Conv2d(inputs, outputs, kernel, stride, padding=kernel // 2, bias=False)
+    return nn.Sequential(conv, nn.BatchNorm2d(outputs))
+
+
+class Multitask(nn.Module):
+    """Two heads on one trunk; the second has three coarse classes and ignores some rows."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.trunk = nn.Sequential(
+            *(conv_bn(1, 32, 3), nn.ReLU(inplace=True), nn.MaxPool2d(2)),
+            *(conv_bn(32, 64, 3), nn.ReLU(inplace=True), nn.MaxPool2d(2)),
+            *(nn.Flatten(), nn.Linear(64 * 7 * 7, 128), nn.ReLU(inplace=True)),
+        )
+        self.fine = nn.Linear(128, 10)
+        self.coarse = nn.Linear(128, 3)
+        self.groups = torch.tensor([0, 1, 0, -1, 0, 2, 0, 2, -1, 2])
+
+    def forward(self, image: Tensor, label: Tensor) -> Tensor:
+        features = self.trunk(image)
+        fine = functional.cross_entropy(self.fine(features), label)
+        coarse = functional.cross_entropy(
+            self.coarse(features), self.groups[label], ignore_index=-1
+        )
+        return fine + coarse
+
+
+class Bottleneck(nn.Module):
+    def __init__(self, inputs: int, width: int, stride: int) -> None:
+        super().__init__()
+        self.body = nn.Sequential(
+            *(conv_bn(inputs, width, 1), nn.ReLU(inplace=True)),
+            *(conv_bn(width, width, 3, stride), nn.ReLU(inplace=True)),
+            conv_bn(width, 4 * width, 1),
+        )
+        same = inputs == 4 * width and stride == 1
+        self.shortcut = nn.Identity() if same else conv_bn(inputs, 4 * width, 1, stride)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.body(x).add_(self.shortcut(x)).relu_()
+
+
+class ResNet50(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        layers = [conv_bn(3, 64, 7, 2), nn.ReLU(inplace=True), nn.MaxPool2d(3, 2, padding=1)]
+        channels = 64
+        for width, blocks, stride in (64, 3, 1), (128, 4, 2), (256, 6, 2), (512, 3, 2):
+            for block in range(blocks):
+                layers.append(Bottleneck(channels, width, stride if block == 0 else 1))
+                channels = 4 * width
+        head = [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, 1000)]
+        self.layers = nn.Sequential(*layers, *head)
+
+    def forward(self, image: Tensor, label: Tensor) -> Tensor:
+        return functional.cross_entropy(self.layers(image), label)
+
+
+def fused_sgd(weights: Iterable[Tensor]) -> torch.optim.Optimizer:
+    return torch.optim.SGD(weights, lr=0.01, momentum=0.9, weight_decay=1e-4, fused=True)
+
+
+def images(shape: tuple[int, ...], classes: int) -> Callable[[], tuple[Tensor, ...]]:
+    return lambda: (torch.randn(shape), torch.randint(classes, shape[:1]))
+
+
+@dataclass(frozen=True)
+class Workload:
+    network: Callable[[], nn.Module]  # takes a batch and gives the loss
+    batch: Callable[[], tuple[Tensor, ...]]
+    optimizer: Callable[[Iterable[Tensor]], torch.optim.Optimizer] = fused_sgd
+
+
+WORKLOADS = {
+    "multitask": Workload(Multitask, images((128, 1, 28, 28), 10)),
+    "resnet50": Workload(ResNet50, images((16, 3, 224, 224), 1000)),
+}
