@@ -1,0 +1,32 @@
+#include "elementwise.h"
+
+#define LIST_OP(id, ...) &id##_op,
+#define LIST_FUNCTION_OPS(id, ...) LIST_OP(id, ) LIST_OP(id##_grad, )
+#define LIST_KERNELS(id, ...) &id##_reference, KIT_KERNELS(id##_fast),
+#define LIST_FUNCTION_KERNELS(id, ...) LIST_KERNELS(id, ) LIST_KERNELS(id##_grad, )
+
+/* clang-format off */
+static const oprun_op *const ops[] = {
+    ELEMENTWISE_OPERATORS(LIST_OP)
+    ELEMENTWISE_FUNCTIONS(LIST_FUNCTION_OPS)
+    &neg_op, &sum_op, &cast_op, &lookup_op, NULL,
+};
+
+static const oprun_kernel *const kernels[] = {
+    ELEMENTWISE_OPERATORS(LIST_KERNELS)
+    ELEMENTWISE_FUNCTIONS(LIST_FUNCTION_KERNELS)
+    LIST_KERNELS(neg, ) LIST_KERNELS(sum, ) LIST_KERNELS(cast, ) &lookup_reference, NULL,
+};
+/* clang-format on */
+
+const oprun_plugin *oprun_plugin_entry(void) {
+    static const oprun_plugin plugin = {
+        .size = sizeof plugin,
+        .abi = OPRUN_ABI,
+        .name = "elementwise",
+        .help = "Arithmetic, activations and conversions, element by element.",
+        .ops = ops,
+        .kernels = kernels,
+    };
+    return &plugin;
+}

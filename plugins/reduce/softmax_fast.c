@@ -1,0 +1,135 @@
+/* Fast softmax and its gradient, along any axis and in either layout. An element is written only
+ * after its last read, so the output may lie over an input. */
+#include "kit/vec_math.h"
+#include "reduce.h"
+
+/* Vectors at first, first + step, ... before `end`. If the axis is contiguous they hold one line
+ * between them; otherwise each of their lanes follows a line of its own. */
+typedef struct lines {
+    int64_t first;
+    int64_t end;
+    int64_t step;
+    int64_t lanes; /* 0 if the axis is contiguous */
+} lines;
+
+VEC_INLINE int lanes_at(lines at, int64_t index) {
+    return (int)kit_min(at.lanes ? at.lanes : at.end - index, VEC_WIDTH);
+}
+
+/* Kahan's compensated sum: the error does not grow with the number of terms. */
+typedef struct careful_sum {
+    vec total;
+    vec excess;
+} careful_sum;
+
+VEC_INLINE void add_term(careful_sum *sum, vec term) {
+    vec corrected = term - sum->excess;
+    vec total = sum->total + corrected;
+    vec excess = (total - sum->total) - corrected;
+    sum->excess = vec_select(vec_abs(total) < INFINITY, excess, vec_splat(0));
+    sum->total = total;
+}
+
+VEC_INLINE vec line_totals(lines at, careful_sum sum) {
+    return at.lanes ? sum.total : vec_splat(vec_sum(sum.total));
+}
+
+/* Lanes beyond the data are -inf, which masks them. */
+VEC_INLINE vec load_logits(const float *x, lines at, int64_t index) {
+    int lanes = lanes_at(at, index);
+    return vec_select(vec_lane_numbers() < lanes, vec_load_upto(x + index, lanes),
+                      vec_splat(-INFINITY));
+}
+
+static void forward_lines(const oprun_call *call, lines at) {
+    const float *x = call->inputs[0]->data;
+    float *y = call->outputs[0]->data;
+    /* This passes over a NaN, which spoils the total instead. */
+    vec largest = vec_splat(-INFINITY);
+    for (int64_t index = at.first; index < at.end; index += at.step) {
+        largest = vec_at_least(largest, load_logits(x, at, index));
+    }
+    if (!at.lanes) {
+        float overall = largest[0];
+        for (int lane = 1; lane < VEC_WIDTH; lane++) {
+            overall = largest[lane] > overall ? largest[lane] : overall;
+        }
+        largest = vec_splat(overall);
+    }
+    careful_sum sum = {{0}, {0}};
+    for (int64_t index = at.first; index < at.end; index += at.step) {
+        vec power = vec_exp(load_logits(x, at, index) - largest);
+        add_term(&sum, power);
+        vec_store_upto(y + index, power, lanes_at(at, index));
+    }
+    vec total = line_totals(at, sum);
+    for (int64_t index = at.first; index < at.end; index += at.step) {
+        int lanes = lanes_at(at, index);
+        vec_store_upto(y + index, vec_load_upto(y + index, lanes) / total, lanes);
+    }
+}
+
+static void backward_lines(const oprun_call *call, lines at) {
+    const float *dy = call->inputs[0]->data;
+    const float *y = call->inputs[1]->data;
+    float *dx = call->outputs[0]->data;
+    careful_sum sum = {{0}, {0}};
+    for (int64_t index = at.first; index < at.end; index += at.step) {
+        int lanes = lanes_at(at, index);
+        add_term(&sum, vec_load_upto(dy + index, lanes) * vec_load_upto(y + index, lanes));
+    }
+    vec mean = line_totals(at, sum);
+    for (int64_t index = at.first; index < at.end; index += at.step) {
+        int lanes = lanes_at(at, index);
+        vec centred = vec_load_upto(dy + index, lanes) - mean;
+        vec_store_upto(dx + index, vec_load_upto(y + index, lanes) * centred, lanes);
+    }
+}
+
+/* A strip is one contiguous line, or a vector's width of strided ones. */
+static void handle_strips(const oprun_call *call, int64_t first, int64_t end, void *context) {
+    const fold *parts = context;
+    bool is_backward = call->node->input_count == 2;
+    int64_t span = parts->length * parts->inner;
+    int64_t across = kit_divide_up(parts->inner, VEC_WIDTH);
+    for (int64_t strip = first; strip < end; strip++) {
+        int64_t start = strip / across * span;
+        int64_t column = strip % across * VEC_WIDTH;
+        lines at = {start + column, start + span, VEC_WIDTH, 0};
+        if (parts->inner > 1) {
+            at.step = parts->inner;
+            at.lanes = kit_min(parts->inner - column, VEC_WIDTH);
+        }
+        if (is_backward) {
+            backward_lines(call, at);
+        } else {
+            forward_lines(call, at);
+        }
+        if (at.lanes) {
+            oprun_wrote_rows(call, 0, at.first, at.lanes, parts->length, at.step);
+        }
+    }
+    if (parts->inner == 1) {
+        oprun_wrote(call, 0, first * span, (end - first) * span);
+    }
+}
+
+static bool query(const oprun_node *node, oprun_needs *out_needs) {
+    kit_ask_layout(node, kit_arriving_layout(node), out_needs);
+    out_needs->may_overwrite = (1u << node->input_count) - 1;
+    return oprun_count(node->outputs[0]) > 0;
+}
+
+static oprun_status run(const oprun_call *call, oprun_error *error) {
+    (void)error;
+    fold parts = softmax_fold(call);
+    int64_t strip_size = parts.length * kit_min(parts.inner, VEC_WIDTH);
+    kit_for_ranges(call, parts.outer * kit_divide_up(parts.inner, VEC_WIDTH),
+                   kit_divide_up(KIT_GRAIN, strip_size), handle_strips, &parts);
+    return OPRUN_OK;
+}
+
+const oprun_kernel KIT_NAME(softmax_fast) = {KIT_FAST_KERNEL("softmax"), .query = query,
+                                             .run = run};
+const oprun_kernel KIT_NAME(softmax_grad_fast) = {KIT_FAST_KERNEL("softmax_grad"), .query = query,
+                                                  .run = run};

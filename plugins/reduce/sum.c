@@ -1,0 +1,194 @@
+/* reduce_sum and reduce_mean: ops, gradient ops and reference kernels. */
+#include "reduce.h"
+
+uint32_t reduced_axes(const oprun_tensor *x, const oprun_value *attrs) {
+    const oprun_value *axes = &attrs[ATTR_AXES];
+    uint32_t mask = axes->count == 0 ? (1u << x->rank) - 1 : 0;
+    for (int64_t index = 0; index < axes->count; index++) {
+        mask |= 1u << kit_axis(x, axes->integers[index]);
+    }
+    return mask;
+}
+
+int64_t reduced_count(const oprun_tensor *x, const oprun_value *attrs) {
+    return fold_around(x, reduced_axes(x, attrs)).length;
+}
+
+fold fold_around(const oprun_tensor *x, uint32_t axes) {
+    fold parts = {1, 1, 1, true};
+    for (int32_t position = 0; position < x->rank; position++) {
+        int32_t axis = kit_axis_at(x, position);
+        if (axes >> axis & 1) {
+            parts.is_valid = parts.is_valid && (parts.inner == 1 || x->dims[axis] == 1);
+            parts.length *= x->dims[axis];
+        } else if (parts.length == 1) {
+            parts.outer *= x->dims[axis];
+        } else {
+            parts.inner *= x->dims[axis];
+        }
+    }
+    return parts;
+}
+
+static oprun_status set_reduced_shape(const oprun_tensor *x, const oprun_value *attrs,
+                                      oprun_tensor *out_y, oprun_error *error) {
+    OPRUN_TRY(kit_check_axes(x, &attrs[ATTR_AXES], error));
+    uint32_t axes = reduced_axes(x, attrs);
+    out_y->type = x->type;
+    out_y->rank = 0;
+    out_y->batch_axis = OPRUN_NO_AXIS;
+    for (int32_t axis = 0; axis < x->rank; axis++) {
+        if (!(axes >> axis & 1)) {
+            if (axis == x->batch_axis) {
+                out_y->batch_axis = out_y->rank;
+            }
+            out_y->dims[out_y->rank++] = x->dims[axis];
+        } else if (attrs[ATTR_KEEP_DIMS].integer) {
+            out_y->dims[out_y->rank++] = 1;
+        }
+    }
+    return OPRUN_OK;
+}
+
+static oprun_status reduce_shape(const oprun_node *node, oprun_tensor *const *outputs,
+                                 oprun_error *error) {
+    if (node->output_count > 1) {
+        outputs[1]->type = OPRUN_I64;
+    }
+    return set_reduced_shape(node->inputs[0], node->attrs, outputs[0], error);
+}
+
+static oprun_status reduce_grad_shape(const oprun_node *node, oprun_tensor *const *outputs,
+                                      oprun_error *error) {
+    const oprun_tensor *dy = node->inputs[0];
+    oprun_tensor y = {0};
+    OPRUN_TRY(set_reduced_shape(node->inputs[1], node->attrs, &y, error));
+    if (dy->type != y.type || !oprun_same_shape(dy, &y)) {
+        return oprun_fail(error, OPRUN_INVALID, "dy is %s; it must be %s", oprun_shape(dy).text,
+                          oprun_shape(&y).text);
+    }
+    return kit_shape_like_last(node, outputs, error);
+}
+
+static oprun_status reduce_gradient(oprun_builder *builder, const oprun_node *node,
+                                    const oprun_tensor *const *output_gradients,
+                                    const oprun_tensor **out_input_gradients, oprun_error *error) {
+    (void)error;
+    const char *op = oprun_is_op(node, "reduce_mean") ? "reduce_mean_grad" : "reduce_sum_grad";
+    out_input_gradients[0] = OPRUN_EMIT(builder, op, node, output_gradients[0], node->inputs[0]);
+    return OPRUN_OK;
+}
+
+static const oprun_port inputs[] = {{.name = "x", .types = OPRUN_FLOATS}, {0}};
+static const oprun_port grad_inputs[] = {
+    {.name = "dy", .types = OPRUN_FLOATS}, {.name = "x", .flags = OPRUN_PORT_SHAPE_ONLY}, {0}};
+static const oprun_port grad_outputs[] = {{.name = "dx"}, {0}};
+
+static const oprun_attr reduce_attrs[] = {
+    {.name = "axes", .type = OPRUN_ATTR_INTS, .fallback = "[]", .help = "[] means all of them"},
+    {.name = "keep_dims",
+     .type = OPRUN_ATTR_BOOL,
+     .fallback = "false",
+     .help = "keep the reduced axes, with size 1"},
+    {0},
+};
+
+const oprun_op reduce_sum_op = {
+    .size = sizeof(oprun_op),
+    .name = "reduce_sum",
+    .help = "The sum over some axes.",
+    .inputs = inputs,
+    .outputs = KIT_PORTS({.name = "y"}),
+    .attrs = reduce_attrs,
+    .shape = reduce_shape,
+    .gradient = reduce_gradient,
+};
+
+const oprun_op reduce_mean_op = {
+    .size = sizeof(oprun_op),
+    .name = "reduce_mean",
+    .help = "The mean over some axes; that of nothing is NaN.",
+    .inputs = inputs,
+    .outputs = KIT_PORTS(
+        {.name = "y"}, {.name = "count",
+                        .flags = OPRUN_PORT_COUNT | OPRUN_PORT_OPTIONAL | OPRUN_PORT_NO_GRADIENT}),
+    .attrs = reduce_attrs,
+    .shape = reduce_shape,
+    .gradient = reduce_gradient,
+};
+
+#define GRADIENT_OP(op_name)                                                                       \
+    {                                                                                              \
+        .size = sizeof(oprun_op), .name = (op_name), .inputs = grad_inputs,                        \
+        .outputs = grad_outputs, .attrs = reduce_attrs, .shape = reduce_grad_shape                 \
+    }
+
+const oprun_op reduce_sum_grad_op = GRADIENT_OP("reduce_sum_grad");
+const oprun_op reduce_mean_grad_op = GRADIENT_OP("reduce_mean_grad");
+
+void store_count(const oprun_call *call) {
+    if (call->outputs[1]) {
+        *(int64_t *)call->outputs[1]->data = reduced_count(call->inputs[0], call->attrs);
+    }
+}
+
+/* Visits x while following the result that each element goes into. */
+static kit_walk reduction_walk(const oprun_tensor *x, const oprun_value *attrs) {
+    uint32_t axes = reduced_axes(x, attrs);
+    oprun_tensor y = *x;
+    for (int32_t axis = 0; axis < x->rank; axis++) {
+        y.dims[axis] = axes >> axis & 1 ? 1 : x->dims[axis];
+    }
+    kit_strides strides = kit_strides_of(&y, y.rank);
+    return kit_walk_over(x, strides, strides);
+}
+
+static bool reduce_query(const oprun_node *node, oprun_needs *out_needs) {
+    out_needs->workspace_bytes = (uint64_t)oprun_count(node->outputs[0]) * sizeof(double);
+    return true;
+}
+
+static oprun_status reduce_run(const oprun_call *call, oprun_error *error) {
+    (void)error;
+    const oprun_tensor *x = call->inputs[0];
+    const oprun_tensor *y = call->outputs[0];
+    double *totals = call->workspace;
+    for (int64_t index = 0, count = oprun_count(y); index < count; index++) {
+        totals[index] = 0;
+    }
+    kit_walk walk = reduction_walk(x, call->attrs);
+    for (int64_t index = 0, count = oprun_count(x); index < count; index++) {
+        totals[kit_walk_offset(&walk, 0, index)] += oprun_load(x, index);
+    }
+    double divisor = 1;
+    if (oprun_is_op(call->node, "reduce_mean")) {
+        divisor = (double)reduced_count(x, call->attrs);
+        store_count(call);
+    }
+    for (int64_t index = 0, count = oprun_count(y); index < count; index++) {
+        oprun_store(y, index, totals[index] / divisor);
+    }
+    return OPRUN_OK;
+}
+
+static oprun_status spread_run(const oprun_call *call, oprun_error *error) {
+    (void)error;
+    const oprun_tensor *dy = call->inputs[0];
+    const oprun_tensor *dx = call->outputs[0];
+    bool is_mean = oprun_is_op(call->node, "reduce_mean_grad");
+    double divisor = is_mean ? (double)reduced_count(dx, call->attrs) : 1;
+    kit_walk walk = reduction_walk(dx, call->attrs);
+    for (int64_t index = 0, count = oprun_count(dx); index < count; index++) {
+        oprun_store(dx, index, oprun_load(dy, kit_walk_offset(&walk, 0, index)) / divisor);
+    }
+    return OPRUN_OK;
+}
+
+const oprun_kernel reduce_sum_reference = {KIT_REFERENCE_KERNEL("reduce_sum"),
+                                           .query = reduce_query, .run = reduce_run};
+const oprun_kernel reduce_mean_reference = {KIT_REFERENCE_KERNEL("reduce_mean"),
+                                            .query = reduce_query, .run = reduce_run};
+const oprun_kernel reduce_sum_grad_reference = {KIT_REFERENCE_KERNEL("reduce_sum_grad"),
+                                                .run = spread_run};
+const oprun_kernel reduce_mean_grad_reference = {KIT_REFERENCE_KERNEL("reduce_mean_grad"),
+                                                 .run = spread_run};

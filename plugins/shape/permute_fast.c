@@ -1,0 +1,139 @@
+/* Fast transpose and copy. If x and y are contiguous along the same axis, whole rows are copied.
+ * Otherwise their two contiguous axes span matrices, which are transposed in registers. */
+#include "kit/vec_zip.h"
+#include "shape.h"
+
+enum {
+    PANEL_EDGE = 128, /* a panel of this many rows and columns is one grain */
+};
+
+/* Rows and columns are y's: element (row, column) comes from x[column * x_step + row]. */
+typedef struct matrices {
+    kit_walk others; /* from one matrix to the next */
+    int64_t rows;
+    int64_t columns;
+    int64_t x_step;
+    int64_t y_step;
+    int64_t panel_rows;
+    int64_t panel_columns;
+} matrices;
+
+VEC_INLINE void transpose_tile(const float *x, int64_t x_step, float *y, int64_t y_step,
+                               int64_t rows, int64_t columns) {
+    vec tile[VEC_WIDTH];
+#pragma GCC unroll 16
+    for (int column = 0; column < VEC_WIDTH; column++) {
+        tile[column] = column < columns ? vec_load_upto(x + column * x_step, rows) : vec_splat(0);
+    }
+    vec_interleave(tile, VEC_WIDTH);
+#pragma GCC unroll 16
+    for (int row = 0; row < VEC_WIDTH; row++) {
+        if (row < rows) {
+            vec_store_upto(y + row * y_step, tile[row], columns);
+        }
+    }
+}
+
+static void transpose_panel(const float *x, int64_t x_step, float *y, int64_t y_step, int64_t rows,
+                            int64_t columns) {
+    for (int64_t row = 0; row < rows; row += VEC_WIDTH) {
+        for (int64_t column = 0; column < columns; column += VEC_WIDTH) {
+            const float *source = x + column * x_step + row;
+            float *target = y + row * y_step + column;
+            if (row + VEC_WIDTH <= rows && column + VEC_WIDTH <= columns) {
+                transpose_tile(source, x_step, target, y_step, VEC_WIDTH, VEC_WIDTH);
+            } else {
+                transpose_tile(source, x_step, target, y_step, rows - row, columns - column);
+            }
+        }
+    }
+}
+
+static void transpose_panels(const oprun_call *call, int64_t first, int64_t end, void *context) {
+    const matrices *all = context;
+    const float *x = call->inputs[0]->data;
+    float *y = call->outputs[0]->data;
+    int64_t across = kit_divide_up(all->columns, all->panel_columns);
+    int64_t down = kit_divide_up(all->rows, all->panel_rows);
+    for (int64_t panel = first; panel < end; panel++) {
+        int64_t matrix = panel / across / down;
+        int64_t row = panel / across % down * all->panel_rows;
+        int64_t column = panel % across * all->panel_columns;
+        int64_t rows = kit_min(all->panel_rows, all->rows - row);
+        int64_t columns = kit_min(all->panel_columns, all->columns - column);
+        int64_t in_x = kit_walk_offset(&all->others, 0, matrix) + column * all->x_step + row;
+        int64_t in_y = kit_walk_offset(&all->others, 1, matrix) + row * all->y_step + column;
+        transpose_panel(x + in_x, all->x_step, y + in_y, all->y_step, rows, columns);
+        if (columns == all->y_step) {
+            oprun_wrote(call, 0, in_y, rows * columns);
+        } else {
+            oprun_wrote_rows(call, 0, in_y, columns, rows, all->y_step);
+        }
+    }
+}
+
+/* A narrow matrix gets long panels, so that each is still about a grain. */
+static int64_t panel_edge(int64_t length, int64_t other_length) {
+    return kit_min(length, kit_round_up(KIT_GRAIN / kit_min(other_length, PANEL_EDGE), VEC_WIDTH));
+}
+
+static void transpose_all(const oprun_call *call, const kit_walk *walk) {
+    int32_t loop = 1;
+    while (loop < walk->depth - 1 && walk->steps[0][loop] != 1) {
+        loop++;
+    }
+    matrices all = {
+        .others = *walk,
+        .rows = walk->counts[loop],
+        .columns = walk->counts[0],
+        .x_step = walk->steps[0][0],
+        .y_step = walk->steps[1][loop],
+        .panel_rows = panel_edge(walk->counts[loop], walk->counts[0]),
+        .panel_columns = panel_edge(walk->counts[0], walk->counts[loop]),
+    };
+    all.others.counts[0] = 1;
+    all.others.counts[loop] = 1;
+    int64_t panels = oprun_count(call->outputs[0]) / (all.rows * all.columns) *
+                     kit_divide_up(all.rows, all.panel_rows) *
+                     kit_divide_up(all.columns, all.panel_columns);
+    int64_t grain = kit_divide_up(KIT_GRAIN, all.panel_rows * all.panel_columns);
+    kit_for_ranges(call, panels, grain, transpose_panels, &all);
+}
+
+static void copy_rows(const oprun_call *call, int64_t first, int64_t end, void *context) {
+    const kit_walk *walk = context;
+    const char *x = call->inputs[0]->data;
+    char *y = call->outputs[0]->data;
+    int64_t bytes = (int64_t)oprun_type_bytes(call->outputs[0]->type);
+    for (int64_t index = first; index < end;) {
+        int64_t count = kit_min(walk->counts[0] - index % walk->counts[0], end - index);
+        memcpy(y + index * bytes, x + kit_walk_offset(walk, 0, index) * bytes,
+               (size_t)(count * bytes));
+        index += count;
+    }
+    oprun_wrote(call, 0, first, end - first);
+}
+
+static bool query(const oprun_node *node, oprun_needs *out_needs) {
+    bool has_rows = permute_walk(node).steps[0][0] <= 1;
+    return (has_rows || oprun_type_bytes(node->inputs[0]->type) == sizeof(float)) &&
+           permute_query(node, out_needs);
+}
+
+static oprun_status run(const oprun_call *call, oprun_error *error) {
+    kit_walk walk = permute_walk(call->node);
+    int64_t count = oprun_count(call->outputs[0]);
+    if (walk.depth <= 1 || count == 0) {
+        return view_run(call, error);
+    }
+    if (walk.steps[0][0] == 1) {
+        kit_for_ranges(call, count, KIT_GRAIN, copy_rows, &walk);
+    } else {
+        transpose_all(call, &walk);
+    }
+    return OPRUN_OK;
+}
+
+const oprun_kernel KIT_NAME(transpose_fast) = {KIT_FAST_KERNEL("transpose"), .query = query,
+                                               .run = run};
+const oprun_kernel KIT_NAME(copy_fast) = {KIT_FAST_KERNEL("copy"), .query = query, .run = run};

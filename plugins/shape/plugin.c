@@ -1,0 +1,35 @@
+#include "shape.h"
+
+static const oprun_op *const ops[] = {
+    &reshape_op,   &reshape_grad_op, &flatten_op, &identity_op,    &detach_op,
+    &transpose_op, &copy_op,         &concat_op,  &concat_grad_op, NULL,
+};
+
+static const oprun_kernel *const kernels[] = {
+    &reshape_reference,
+    &reshape_grad_reference,
+    &flatten_reference,
+    &identity_reference,
+    &detach_reference,
+    &transpose_reference,
+    KIT_KERNELS(transpose_fast),
+    &copy_reference,
+    KIT_KERNELS(copy_fast),
+    &concat_reference,
+    &concat_fast,
+    &concat_grad_reference,
+    &concat_grad_fast,
+    NULL,
+};
+
+const oprun_plugin *oprun_plugin_entry(void) {
+    static const oprun_plugin plugin = {
+        .size = sizeof plugin,
+        .abi = OPRUN_ABI,
+        .name = "shape",
+        .help = "Views, transposes, joins and changes of layout.",
+        .ops = ops,
+        .kernels = kernels,
+    };
+    return &plugin;
+}
