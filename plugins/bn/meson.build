@@ -1,0 +1,6 @@
+plugin_specs += {
+  'bn': {
+    'sources': files('plugin.c', 'op.c', 'parts.c', 'statistics.c', 'reference.c', 'fusion.c'),
+    'isa_sources': files('fast_sums.c', 'fast_forward.c', 'fast_backward.c'),
+  },
+}

@@ -1,0 +1,42 @@
+/* The lanes of a vec in double, for long sums. */
+#ifndef KIT_VEC_WIDE_H
+#define KIT_VEC_WIDE_H
+
+#include "vec.h"
+
+typedef double half_vec __attribute__((vector_size(VEC_WIDTH * 4)));
+
+typedef struct wide {
+    half_vec low;
+    half_vec high;
+} wide;
+
+VEC_INLINE wide widen(vec value) {
+#if VEC_WIDTH == 16
+    return (wide){_mm512_cvtps_pd(_mm512_castps512_ps256(value)),
+                  _mm512_cvtps_pd(_mm512_extractf32x8_ps(value, 1))};
+#elif VEC_WIDTH == 8
+    return (wide){_mm256_cvtps_pd(_mm256_castps256_ps128(value)),
+                  _mm256_cvtps_pd(_mm256_extractf128_ps(value, 1))};
+#else
+    return (wide){{value[0], value[1]}, {value[2], value[3]}};
+#endif
+}
+
+VEC_INLINE wide wide_add(wide a, wide b) {
+    return (wide){a.low + b.low, a.high + b.high};
+}
+
+VEC_INLINE wide wide_load(const double *source) {
+    wide value;
+    memcpy(&value.low, source, sizeof value.low);
+    memcpy(&value.high, source + VEC_WIDTH / 2, sizeof value.high);
+    return value;
+}
+
+VEC_INLINE void wide_store(double *target, wide value) {
+    memcpy(target, &value.low, sizeof value.low);
+    memcpy(target + VEC_WIDTH / 2, &value.high, sizeof value.high);
+}
+
+#endif
