@@ -103,13 +103,11 @@ static oprun_status check_length(size_t promised, size_t present, oprun_error *e
 
 static oprun_status read_growing(kit_source *source, size_t bytes, kit_block *block,
                                  oprun_error *error) {
-    /* Asking for one byte more finds a surplus, and makes zlib reach and test the checksum. */
-    size_t wanted = bytes + 1;
-    size_t capacity = source->size >= 0 ? wanted : FIRST_CAPACITY;
     size_t filled = 0;
-    for (;; capacity *= 2) {
-        capacity = capacity < wanted ? capacity : wanted;
-        char *grown = realloc(block->data, capacity);
+    for (size_t room = source->size >= 0 ? bytes : FIRST_CAPACITY;; room *= 2) {
+        /* Asking for one byte more finds a surplus, and makes zlib reach and test the checksum. */
+        size_t capacity = (room < bytes ? room : bytes) + 1;
+        char *grown = capacity > filled ? realloc(block->data, capacity) : NULL;
         if (!grown) {
             return oprun_fail(error, OPRUN_NO_MEMORY, "no memory for its %zu bytes", bytes);
         }
@@ -117,7 +115,7 @@ static oprun_status read_growing(kit_source *source, size_t bytes, kit_block *bl
         size_t got = 0;
         OPRUN_TRY(kit_source_some(source, grown + filled, capacity - filled, &got, error));
         filled += got;
-        if (filled < capacity || filled == wanted) {
+        if (filled < capacity || filled > bytes) {
             return check_length(bytes, filled, error);
         }
     }

@@ -124,11 +124,12 @@ static oprun_status check_values(const table *data, int32_t column, const oprun_
                                  oprun_error *error) {
     oprun_tensor row = {
         .type = field->type, .rank = 1, .dims = {oprun_span(field, 1, field->rank)}};
+    size_t bytes = oprun_bytes(&row);
     if (oprun_is_float(field->type) || field->type == data->columns[column].tensor.type ||
-        row.dims[0] == 0) {
+        bytes == 0) {
         return OPRUN_OK;
     }
-    row.data = malloc(oprun_bytes(&row));
+    row.data = malloc(bytes);
     oprun_status status = row.data ? OPRUN_OK
                                    : oprun_fail(error, OPRUN_NO_MEMORY, "%s: no memory for a row",
                                                 data->paths[column]);
