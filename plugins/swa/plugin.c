@@ -1,0 +1,48 @@
+#include "swa.h"
+
+static oprun_status shape(const oprun_node *node, oprun_tensor *const *outputs,
+                          oprun_error *error) {
+    const oprun_tensor *weight = node->inputs[WEIGHT];
+    const oprun_tensor *average = node->inputs[AVERAGE];
+    if (average->type != weight->type || !oprun_same_shape(average, weight)) {
+        return oprun_fail(error, OPRUN_INVALID, "average is %s, but must be like the weight, %s",
+                          oprun_shape(average).text, oprun_shape(weight).text);
+    }
+    if (node->inputs[COUNT]->rank != 0) {
+        return oprun_fail(error, OPRUN_INVALID, "count is %s; it must be a scalar",
+                          oprun_shape(node->inputs[COUNT]).text);
+    }
+    oprun_like(outputs[NEW_AVERAGE], average);
+    oprun_like(outputs[NEW_COUNT], node->inputs[COUNT]);
+    return OPRUN_OK;
+}
+
+static const oprun_op swa_op = {
+    .size = sizeof(oprun_op),
+    .role = OPRUN_ROLE_AVERAGER,
+    .name = "swa",
+    .help = "Folds a weight into the mean of its earlier values",
+    .inputs =
+        (const oprun_port[]){
+            {.name = "weight", .types = OPRUN_FLOATS},
+            {.name = "average", .types = OPRUN_FLOATS, .flags = OPRUN_PORT_SLOT},
+            {.name = "count", .types = OPRUN_TYPE(OPRUN_I64), .flags = OPRUN_PORT_COUNTER},
+            {0}},
+    .outputs = (const oprun_port[]){{.name = "new_average", .updates = "average"},
+                                    {.name = "new_count", .updates = "count"},
+                                    {0}},
+    .shape = shape,
+};
+
+static const oprun_plugin plugin = {
+    .size = sizeof(oprun_plugin),
+    .abi = OPRUN_ABI,
+    .name = "swa",
+    .help = "Stochastic weight averaging",
+    .ops = (const oprun_op *const[]){&swa_op, NULL},
+    .kernels = (const oprun_kernel *const[]){&swa_reference, KIT_KERNELS(swa_fast), NULL},
+};
+
+const oprun_plugin *oprun_plugin_entry(void) {
+    return &plugin;
+}

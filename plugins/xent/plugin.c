@@ -1,0 +1,151 @@
+#include "xent.h"
+
+/* Checks what the forward and backward ops share, and describes the loss. */
+static oprun_status loss_shape(const oprun_node *node, oprun_tensor *out_loss, oprun_error *error) {
+    OPRUN_TRY(kit_check_target_shape(node, error));
+    const oprun_tensor *logits = node->inputs[LOGITS];
+    const oprun_tensor *weight = node->inputs[CLASS_WEIGHT];
+    int64_t classes = kit_rows_of(logits).classes;
+    if (weight &&
+        (weight->type != logits->type || weight->rank != 1 || weight->dims[0] != classes)) {
+        return oprun_fail(error, OPRUN_INVALID, "class_weight is %s, but logits %s need %s[%lld]",
+                          oprun_shape(weight).text, oprun_shape(logits).text,
+                          oprun_type_name(logits->type), (long long)classes);
+    }
+    double smoothing = node->attrs[ATTR_SMOOTHING].real;
+    if (!(smoothing >= 0 && smoothing <= 1)) {
+        return oprun_fail(error, OPRUN_INVALID, "label_smoothing is %g; it must be from 0 to 1",
+                          smoothing);
+    }
+    if (!kit_has_ids(node) && node->attrs[ATTR_IGNORE_INDEX].integer >= 0) {
+        return oprun_fail(error, OPRUN_INVALID,
+                          "ignore_index is %lld, but the target holds probabilities, not class ids",
+                          (long long)node->attrs[ATTR_IGNORE_INDEX].integer);
+    }
+    out_loss->type = logits->type;
+    if (node->attrs[ATTR_REDUCTION].integer == REDUCTION_NONE) {
+        kit_like_rows(out_loss, logits);
+    }
+    return OPRUN_OK;
+}
+
+static oprun_status shape(const oprun_node *node, oprun_tensor *const *outputs,
+                          oprun_error *error) {
+    outputs[1]->type = OPRUN_F64; /* exact for any number of rows, whatever the logits' type */
+    return loss_shape(node, outputs[0], error);
+}
+
+static oprun_status gradient_shape(const oprun_node *node, oprun_tensor *const *outputs,
+                                   oprun_error *error) {
+    oprun_tensor loss = {0};
+    OPRUN_TRY(loss_shape(node, &loss, error));
+    if (!oprun_same_shape(node->inputs[UPSTREAM], &loss) || node->inputs[COUNT]->rank != 0) {
+        return oprun_fail(error, OPRUN_INVALID,
+                          "upstream is %s and count is %s; they must be %s and a scalar",
+                          oprun_shape(node->inputs[UPSTREAM]).text,
+                          oprun_shape(node->inputs[COUNT]).text, oprun_shape(&loss).text);
+    }
+    oprun_like(outputs[0], node->inputs[LOGITS]);
+    return OPRUN_OK;
+}
+
+/* The count goes in as a value, so that the host may put a total over micro-batches and ranks in
+ * its place. */
+static oprun_status gradient(oprun_builder *builder, const oprun_node *node,
+                             const oprun_tensor *const *output_gradients,
+                             const oprun_tensor **out_input_gradients, oprun_error *error) {
+    (void)error;
+    if (!output_gradients[0]) {
+        return OPRUN_OK;
+    }
+    const oprun_tensor *inputs[] = {node->inputs[LOGITS], node->inputs[TARGET],
+                                    node->inputs[CLASS_WEIGHT], output_gradients[0],
+                                    node->outputs[1]};
+    out_input_gradients[LOGITS] =
+        oprun_output(builder->emit(builder, "xent_grad", node, NULL, inputs, COUNT + 1), 0);
+    if (!kit_has_ids(node)) {
+        out_input_gradients[TARGET] = oprun_output(
+            builder->emit(builder, "xent_grad_target", node, NULL, inputs, COUNT + 1), 0);
+    }
+    return OPRUN_OK;
+}
+
+static const oprun_attr attrs[] = {
+    [ATTR_IGNORE_INDEX] = {.name = "ignore_index",
+                           .type = OPRUN_ATTR_INT,
+                           .flags = OPRUN_ATTR_TUNABLE,
+                           .fallback = "-100",
+                           .help = "Rows with this class id have no loss, gradient or count"},
+    [ATTR_SMOOTHING] = {.name = "label_smoothing",
+                        .type = OPRUN_ATTR_REAL,
+                        .flags = OPRUN_ATTR_TUNABLE,
+                        .fallback = "0",
+                        .help = "The part of the target that is spread over all unmasked classes"},
+    [ATTR_REDUCTION] = {.name = "reduction",
+                        .type = OPRUN_ATTR_CHOICE,
+                        .fallback = "\"mean\"",
+                        .choices = "mean|sum|none",
+                        .help = "The mean divides by count, and is 0 if that is 0"},
+    {0},
+};
+
+#define FORWARD_INPUTS                                                                             \
+    {.name = "logits", .types = OPRUN_FLOATS},                                                     \
+        {.name = "target", .types = OPRUN_FLOATS | OPRUN_INTEGERS}, {                              \
+        .name = "class_weight", .types = OPRUN_FLOATS,                                             \
+        .flags = OPRUN_PORT_OPTIONAL | OPRUN_PORT_NO_GRADIENT                                      \
+    }
+
+static const oprun_op loss_op = {
+    .size = sizeof(oprun_op),
+    .name = "xent",
+    .help = "Cross entropy of logits [N,C,...] with class ids or probabilities; -inf masks a class",
+    .inputs = (const oprun_port[]){FORWARD_INPUTS, {0}},
+    .outputs =
+        (const oprun_port[]){{.name = "loss"},
+                             {.name = "count", .flags = OPRUN_PORT_COUNT | OPRUN_PORT_NO_GRADIENT},
+                             {0}},
+    .attrs = attrs,
+    .shape = shape,
+    .gradient = gradient,
+};
+
+static const oprun_port gradient_inputs[] = {
+    FORWARD_INPUTS,
+    {.name = "upstream", .types = OPRUN_FLOATS},
+    {.name = "count", .types = OPRUN_FLOATS},
+    {0},
+};
+
+static const oprun_op gradient_op = {
+    .size = sizeof(oprun_op),
+    .name = "xent_grad",
+    .inputs = gradient_inputs,
+    .outputs = (const oprun_port[]){{.name = "d_logits"}, {0}},
+    .attrs = attrs,
+    .shape = gradient_shape,
+};
+
+static const oprun_op target_gradient_op = {
+    .size = sizeof(oprun_op),
+    .name = "xent_grad_target",
+    .inputs = gradient_inputs,
+    .outputs = (const oprun_port[]){{.name = "d_target"}, {0}},
+    .attrs = attrs,
+    .shape = gradient_shape,
+};
+
+static const oprun_plugin plugin = {
+    .size = sizeof(oprun_plugin),
+    .abi = OPRUN_ABI,
+    .name = "xent",
+    .help = "Softmax cross entropy",
+    .ops = (const oprun_op *const[]){&loss_op, &gradient_op, &target_gradient_op, NULL},
+    .kernels = (const oprun_kernel *const[]){&loss_reference, &gradient_reference,
+                                             &target_gradient_reference, KIT_KERNELS(loss_fast),
+                                             KIT_KERNELS(gradient_fast), NULL},
+};
+
+const oprun_plugin *oprun_plugin_entry(void) {
+    return &plugin;
+}

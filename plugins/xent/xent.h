@@ -1,0 +1,62 @@
+/* Cross entropy. Each class of a row has a share,
+ *
+ *     share = class_weight * ((1 - smoothing) * target + smoothing / classes)
+ *
+ * where a class id stands for a one-hot target, and the row's loss is the sum over its classes of
+ * share * -log_softmax(logit). A class whose logit is -inf is masked: it takes no part in the
+ * smoothing, and costs nothing unless the target asks for it. */
+#ifndef XENT_H
+#define XENT_H
+
+#include "kit/classes.h"
+#include "kit/isa.h"
+
+/* Inputs; only the gradient ops have the last two. */
+enum {
+    LOGITS = KIT_LOGITS,
+    TARGET = KIT_TARGET,
+    CLASS_WEIGHT,
+    UPSTREAM,
+    COUNT,
+};
+
+enum {
+    ATTR_IGNORE_INDEX,
+    ATTR_SMOOTHING,
+    ATTR_REDUCTION,
+};
+
+enum {
+    REDUCTION_MEAN,
+    REDUCTION_SUM,
+    REDUCTION_NONE,
+};
+
+/* A row that is not ignored. */
+typedef struct xent_row {
+    const oprun_call *call;
+    const kit_rows *rows;
+    int64_t number;
+    int64_t start; /* in the logits, the probabilities and the gradient alike */
+    int64_t label; /* -1 if the target holds probabilities */
+    double smoothing;
+} xent_row;
+
+typedef double (*xent_row_loss)(const xent_row *row);
+/* Writes the gradient of scale * loss to the row's place in output 0. */
+typedef void (*xent_row_gradient)(const xent_row *row, double scale);
+
+/* Kernels differ only in how they treat one row; these do the rest. */
+bool xent_query_forward(const oprun_node *node, oprun_needs *out_needs);
+oprun_status xent_forward(const oprun_call *call, xent_row_loss loss, oprun_error *error);
+oprun_status xent_backward(const oprun_call *call, xent_row_gradient gradient, oprun_error *error);
+
+/* The reference kernels' rows, on which the fast ones fall back. */
+double xent_exact_loss(const xent_row *row);
+void xent_exact_gradient(const xent_row *row, double scale);
+
+extern const oprun_kernel loss_reference, gradient_reference, target_gradient_reference;
+KIT_DECLARE_KERNELS(loss_fast);
+KIT_DECLARE_KERNELS(gradient_fast);
+
+#endif
