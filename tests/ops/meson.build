@@ -12,7 +12,7 @@ op_harness = static_library(
 
 # test_NAME.c becomes the program test_op_NAME.
 op_tests = []
-op_tests += 'fixtures'
+op_tests += ['fixtures', 'harness', 'losses', 'updates']
 
 if import('fs').exists('../../core/train/session.c')
   foreach name : op_tests

@@ -140,6 +140,40 @@ START_TEST(matches_finite_differences) {
 }
 END_TEST
 
+static bool has_reference_kernel(const registry *plugins, const char *op) {
+    LIST_EACH (const loaded_kernel, kernel, registry_kernels(plugins, op)) {
+        if (kernel->about.flags & OPRUN_KERNEL_REFERENCE) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Ops with no inputs, and those with a role, have tests of their own. */
+START_TEST(every_op_has_a_reference_kernel_and_a_case) {
+    name_table covered = {0};
+    for (size_t family = 0; family < fixtures.gl_pathc; family++) {
+        list cases = read_family(family);
+        LIST_EACH (const fixture_case, item, &cases) {
+            ck_assert(names_put(&cases_pool, &covered, item->job.op, item));
+        }
+    }
+    test_runtime *runtime = test_runtime_start((test_runtime_options){0});
+    ck_assert_int_gt(runtime->plugins->ops.count, 0);
+    LIST_EACH (const loaded_op, op, &runtime->plugins->ops) {
+        const char *name = op->about.name;
+        if (op->about.help) {
+            ck_assert_msg(has_reference_kernel(runtime->plugins, name),
+                          "%s has no reference kernel", name);
+            ck_assert_msg(op->input_count == 0 || op->about.role != OPRUN_ROLE_NONE ||
+                              names_get(&covered, name),
+                          "%s has no case; see tests/ops/make_cases.py", name);
+        }
+    }
+    test_runtime_stop(runtime);
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("op fixtures");
     glob(source_path("tests/ops/fixtures/*.safetensors"), 0, NULL, &fixtures);
@@ -151,5 +185,8 @@ Suite *test_suite(void) {
         tcase_add_loop_test(tests, matches_finite_differences, family, family + 1);
         suite_add_tcase(suite, tests);
     }
+    TCase *coverage = tcase_create("coverage");
+    tcase_add_test(coverage, every_op_has_a_reference_kernel_and_a_case);
+    suite_add_tcase(suite, coverage);
     return suite;
 }

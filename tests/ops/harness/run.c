@@ -39,7 +39,7 @@ static void stop_kept_runtime(void) {
     }
 }
 
-static test_runtime *runtime_for(const op_variant *variant) {
+static test_runtime *runtime_for(const op_variant *variant, const oprun_plugin *plugin) {
     static test_runtime_options kept;
     test_runtime_options wanted = {.isa = variant->isa,
                                    .threads = variant->threads > 0 ? variant->threads : 1,
@@ -51,6 +51,10 @@ static test_runtime *runtime_for(const op_variant *variant) {
         stop_kept_runtime();
         kept_runtime = test_runtime_start(wanted);
         kept = wanted;
+    }
+    if (plugin && !registry_plugin(kept_runtime->plugins, plugin->name)) {
+        oprun_error error;
+        ASSERT_OK(registry_add(kept_runtime->plugins, plugin, "test", "", &error));
     }
     kept_runtime->notices[0] = '\0';
     return kept_runtime;
@@ -194,7 +198,7 @@ oprun_status op_try(const op_job *job, const op_variant *variant, op_result *out
                     oprun_error *error) {
     latest = describe(job, variant);
     *out_result = (op_result){0};
-    test_runtime *runtime = runtime_for(variant);
+    test_runtime *runtime = runtime_for(variant, job->plugin);
     draft made = {0};
     model *source = write_draft(job, variant->staged, &made);
     uint32_t flags =
