@@ -6,6 +6,7 @@
 #include "core/base/names.h"
 
 #include <oprun/plugin.h>
+#include <uv.h>
 
 /* Descriptors are copied and padded with zeros, so that older plugins have every field. */
 typedef struct loaded_plugin {
@@ -57,6 +58,7 @@ typedef struct registry {
     name_table kernels_by_op;
     notice_handler on_notice;
     void *notice_context;
+    uv_mutex_t notice_lock;
 } registry;
 
 /* `isa` forces an instruction set; NULL takes the best that this CPU runs. */
@@ -64,7 +66,8 @@ oprun_status registry_create(const char *isa, notice_handler on_notice, void *no
                              registry **out_registry, oprun_error *error);
 void registry_destroy(registry *plugins);
 
-/* Adds a plugin that is already in memory. Its interposer, if any, becomes active. */
+/* Adds a plugin that is already in memory, unless one of that name is there. `options` is NULL for
+ * a plugin that nobody asked for, whose interposer then stays off. */
 oprun_status registry_add(registry *plugins, const oprun_plugin *about, const char *path,
                           const char *options, oprun_error *error);
 
@@ -87,7 +90,7 @@ oprun_status registry_need_reader(const registry *plugins, const char *name,
                                   const loaded_reader **out_reader, oprun_error *error);
 oprun_status registry_need_role(const registry *plugins, int32_t role, const loaded_op **out_op,
                                 oprun_error *error);
-/* Appends "; plugins were looked for in ...". */
+/* Appends a line with the folders searched. */
 void registry_append_folders(const registry *plugins, oprun_error *error);
 
 OPRUN_PRINTF(2, 3) void registry_notice(const registry *plugins, const char *format, ...);

@@ -1,0 +1,243 @@
+/* Checking a plugin's descriptor and entering what it offers into the registry. */
+#include "core/plugin/attrs.h"
+#include "core/plugin/registry.h"
+
+/* Copies a struct that starts with its size, whether that is smaller or larger than ours. */
+static void copy_sized(void *target, size_t capacity, const void *source) {
+    uint32_t size;
+    memcpy(&size, source, sizeof size);
+    memcpy(target, source, size < capacity ? size : capacity);
+}
+
+/* Ranks by priority and then by names, so that load order decides nothing. */
+typedef struct rank {
+    int32_t priority;
+    const char *plugin;
+    const char *name;
+} rank;
+
+static bool outranks(rank a, rank b) {
+    int by_plugin = strcmp(a.plugin, b.plugin);
+    if (a.priority != b.priority) {
+        return a.priority > b.priority;
+    }
+    return (by_plugin != 0 ? by_plugin : strcmp(a.name, b.name)) < 0;
+}
+
+static rank kernel_rank(const void *item) {
+    const loaded_kernel *kernel = item;
+    return (rank){kernel->about.priority, kernel->plugin->about.name, kernel->about.name};
+}
+
+static rank fusion_rank(const void *item) {
+    const loaded_fusion *fusion = item;
+    return (rank){fusion->about.priority, fusion->plugin->about.name, fusion->about.name};
+}
+
+static bool insert_ranked(pool *owner, list *items, void *item, rank (*rank_of)(const void *)) {
+    if (!list_push(owner, items, item)) {
+        return false;
+    }
+    int32_t at = items->count - 1;
+    for (; at > 0 && outranks(rank_of(item), rank_of(items->items[at - 1])); at--) {
+        items->items[at] = items->items[at - 1];
+    }
+    items->items[at] = item;
+    return true;
+}
+
+static int32_t port_count(const oprun_port *ports) {
+    int32_t count = 0;
+    while (ports && ports[count].name) {
+        count++;
+    }
+    return count;
+}
+
+static oprun_status check_attrs(const oprun_attr *declared, bool may_name_files,
+                                oprun_error *error) {
+    int32_t last_type = may_name_files ? OPRUN_ATTR_PATHS : OPRUN_ATTR_REALS;
+    for (int32_t i = 0; i < attrs_count(declared); i++) {
+        if (declared[i].type < OPRUN_ATTR_INT || declared[i].type > last_type ||
+            (declared[i].type == OPRUN_ATTR_CHOICE && !declared[i].choices)) {
+            return oprun_fail(error, OPRUN_INVALID, "the attribute '%s' has no valid type",
+                              declared[i].name);
+        }
+    }
+    return OPRUN_OK;
+}
+
+static oprun_status check_op(const loaded_op *op, oprun_error *error) {
+    if (!op->about.shape || op->output_count == 0) {
+        return oprun_fail(error, OPRUN_INVALID, "it needs a shape rule and an output");
+    }
+    for (int32_t i = 0; i < op->output_count; i++) {
+        const oprun_port *port = &op->about.outputs[i];
+        if (port->updates && op_input_named(op, port->updates) < 0) {
+            return oprun_fail(error, OPRUN_INVALID, "'%s' updates '%s', which is not an input",
+                              port->name, port->updates);
+        }
+    }
+    return check_attrs(op->about.attrs, false, error);
+}
+
+static oprun_status enrol_op(registry *plugins, const loaded_plugin *plugin, const oprun_op *about,
+                             oprun_error *error) {
+    loaded_op *op = POOL_NEW(&plugins->pool, loaded_op, 1);
+    if (!op) {
+        return no_memory(error);
+    }
+    copy_sized(&op->about, sizeof op->about, about);
+    op->about.version += op->about.version == 0;
+    op->plugin = plugin;
+    op->input_count = port_count(op->about.inputs);
+    op->output_count = port_count(op->about.outputs);
+    if (!op->about.name) {
+        return oprun_fail(error, OPRUN_INVALID, "an op lacks its size or name");
+    }
+    TRY_IN(check_op(op, error), error, "op '%s'", op->about.name);
+    const loaded_op *rival = registry_op(plugins, op->about.name);
+    if (rival) {
+        return oprun_fail(error, OPRUN_INVALID,
+                          "the op '%s' is also defined by %s; to change how an op is computed, "
+                          "give it a kernel of higher priority",
+                          op->about.name, rival->plugin->path);
+    }
+    bool added = list_push(&plugins->pool, &plugins->ops, op) &&
+                 names_put(&plugins->pool, &plugins->ops_by_name, op->about.name, op);
+    return added ? OPRUN_OK : no_memory(error);
+}
+
+static oprun_status enrol_kernel(registry *plugins, const loaded_plugin *plugin,
+                                 const oprun_kernel *about, oprun_error *error) {
+    loaded_kernel *kernel = POOL_NEW(&plugins->pool, loaded_kernel, 1);
+    if (!kernel) {
+        return no_memory(error);
+    }
+    copy_sized(&kernel->about, sizeof kernel->about, about);
+    kernel->plugin = plugin;
+    if (!kernel->about.op || !kernel->about.name || !kernel->about.run) {
+        return oprun_fail(error, OPRUN_INVALID, "a kernel lacks its size, op, name or run");
+    }
+    if (kernel->about.isa && strcmp(kernel->about.isa, plugins->host.isa) != 0) {
+        return OPRUN_OK;
+    }
+    list *kernels = names_get(&plugins->kernels_by_op, kernel->about.op);
+    kernels = kernels ? kernels : POOL_NEW(&plugins->pool, list, 1);
+    bool added = kernels &&
+                 names_put(&plugins->pool, &plugins->kernels_by_op, kernel->about.op, kernels) &&
+                 insert_ranked(&plugins->pool, kernels, kernel, kernel_rank);
+    return added ? OPRUN_OK : no_memory(error);
+}
+
+static oprun_status enrol_fusion(registry *plugins, const loaded_plugin *plugin,
+                                 const oprun_fusion *about, oprun_error *error) {
+    loaded_fusion *fusion = POOL_NEW(&plugins->pool, loaded_fusion, 1);
+    if (!fusion) {
+        return no_memory(error);
+    }
+    copy_sized(&fusion->about, sizeof fusion->about, about);
+    fusion->plugin = plugin;
+    if (!fusion->about.op || !fusion->about.name || !fusion->about.apply) {
+        return oprun_fail(error, OPRUN_INVALID, "a fusion lacks its size, op, name or apply");
+    }
+    bool added = insert_ranked(&plugins->pool, &plugins->fusions, fusion, fusion_rank);
+    return added ? OPRUN_OK : no_memory(error);
+}
+
+static oprun_status enrol_reader(registry *plugins, const loaded_plugin *plugin, const void *table,
+                                 oprun_error *error) {
+    loaded_reader *reader = POOL_NEW(&plugins->pool, loaded_reader, 1);
+    if (!reader) {
+        return no_memory(error);
+    }
+    copy_sized(&reader->about, sizeof reader->about, table);
+    reader->plugin = plugin;
+    if (!reader->about.name || !reader->about.open || !reader->about.read) {
+        return oprun_fail(error, OPRUN_INVALID, "a reader lacks its size, name, open or read");
+    }
+    TRY_IN(check_attrs(reader->about.attrs, true, error), error, "reader '%s'", reader->about.name);
+    const loaded_reader *rival = registry_reader(plugins, reader->about.name);
+    if (rival) {
+        return oprun_fail(error, OPRUN_INVALID, "the reader '%s' is also defined by %s",
+                          reader->about.name, rival->plugin->path);
+    }
+    return list_push(&plugins->pool, &plugins->readers, reader) ? OPRUN_OK : no_memory(error);
+}
+
+static oprun_status enrol_interposer(registry *plugins, const loaded_plugin *plugin,
+                                     const void *table, oprun_error *error) {
+    loaded_interposer *watcher = POOL_NEW(&plugins->pool, loaded_interposer, 1);
+    if (!watcher || !list_push(&plugins->pool, &plugins->interposers, watcher)) {
+        return no_memory(error);
+    }
+    copy_sized(&watcher->about, sizeof watcher->about, table);
+    watcher->plugin = plugin;
+    return OPRUN_OK;
+}
+
+static oprun_status enrol_all(registry *plugins, const loaded_plugin *plugin, bool is_requested,
+                              oprun_error *error) {
+    for (const oprun_op *const *op = plugin->about.ops; op && *op; op++) {
+        OPRUN_TRY(enrol_op(plugins, plugin, *op, error));
+    }
+    for (const oprun_kernel *const *kernel = plugin->about.kernels; kernel && *kernel; kernel++) {
+        OPRUN_TRY(enrol_kernel(plugins, plugin, *kernel, error));
+    }
+    for (const oprun_fusion *const *fusion = plugin->about.fusions; fusion && *fusion; fusion++) {
+        OPRUN_TRY(enrol_fusion(plugins, plugin, *fusion, error));
+    }
+    for (const oprun_extension *more = plugin->about.extensions; more && more->id; more++) {
+        if (strcmp(more->id, OPRUN_READER) == 0) {
+            OPRUN_TRY(enrol_reader(plugins, plugin, more->table, error));
+        } else if (strcmp(more->id, OPRUN_INTERPOSER) == 0 && is_requested) {
+            OPRUN_TRY(enrol_interposer(plugins, plugin, more->table, error));
+        }
+    }
+    return OPRUN_OK;
+}
+
+static oprun_status enrol_plugin(registry *plugins, const oprun_plugin *about, const char *path,
+                                 const char *options, oprun_error *error) {
+    if (about->abi != OPRUN_ABI) {
+        return oprun_fail(error, OPRUN_INVALID,
+                          "it was built for plugin ABI %u, but this oprun has ABI %d; rebuild it "
+                          "against this oprun's headers",
+                          about->abi, OPRUN_ABI);
+    }
+    loaded_plugin *plugin = POOL_NEW(&plugins->pool, loaded_plugin, 1);
+    if (!plugin || !(plugin->path = pool_text(&plugins->pool, path))) {
+        return no_memory(error);
+    }
+    copy_sized(&plugin->about, sizeof plugin->about, about);
+    if (!plugin->about.name) {
+        return oprun_fail(error, OPRUN_INVALID, "its descriptor lacks its size or name");
+    }
+    if (registry_plugin(plugins, plugin->about.name)) {
+        return OPRUN_OK;
+    }
+    if (!plugin->about.init && options && *options) {
+        return oprun_fail(error, OPRUN_INVALID, "it takes no options, but was given '%s'", options);
+    }
+    /* Listed before init, so that a started plugin can always be shut down. */
+    if (!list_push(&plugins->pool, &plugins->plugins, plugin)) {
+        return no_memory(error);
+    }
+    plugin->instance = &plugins->host;
+    if (plugin->about.init) {
+        oprun_describe(error, "its init failed");
+        oprun_status status =
+            plugin->about.init(&plugins->host, options ? options : "", &plugin->instance, error);
+        if (status != OPRUN_OK) {
+            plugins->plugins.count--;
+            return status;
+        }
+    }
+    return enrol_all(plugins, plugin, options != NULL, error);
+}
+
+oprun_status registry_add(registry *plugins, const oprun_plugin *about, const char *path,
+                          const char *options, oprun_error *error) {
+    TRY_IN(enrol_plugin(plugins, about, path, options, error), error, "plugin %s", path);
+    return OPRUN_OK;
+}
