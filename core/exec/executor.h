@@ -18,6 +18,7 @@ enum {
 oprun_status executor_create(uv_loop_t *loop, const registry *plugins, int32_t lane_count,
                              uint64_t shuffle_seed, executor **out_executor, oprun_error *error);
 void executor_destroy(executor *runner);
+uv_loop_t *executor_loop(const executor *runner);
 
 /* Called on the loop thread. `error` is valid until the next start. */
 typedef void (*executor_callback)(void *context, oprun_status status, const oprun_error *error);

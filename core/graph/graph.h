@@ -10,21 +10,27 @@ typedef enum value_kind {
     VALUE_COMPUTED,
     VALUE_INPUT,
     VALUE_VARIABLE,
+    VALUE_ZEROS, /* a result that needs no computing; the graph holds its data */
 } value_kind;
 
 typedef struct graph_value {
     oprun_tensor tensor; /* first, so that a plugin's tensor leads back here */
     value_kind kind;
+    bool is_weight;
+    const struct json_t *declared; /* of a variable that the model declares */
     graph_node *producer;
     list readers;                 /* graph_node, once for each read of the data */
     int32_t result_count;         /* how often it is a result of the graph */
     struct graph_value *variable; /* the variable whose memory this output is written to */
+    struct graph_value *next;     /* of a variable: its value after this step, if that changes */
     void *note;                   /* belongs to the pass that is running */
 } graph_value;
 
 struct graph_node {
     oprun_node about; /* first, likewise */
     const loaded_op *op;
+    const loaded_kernel *kernel; /* once chosen */
+    oprun_needs needs;
     const oprun_tensor **inputs;
     const oprun_tensor **outputs; /* NULL where the kernel may skip an output */
     graph_value *values;          /* all the outputs */
@@ -78,6 +84,9 @@ oprun_status graph_add_external(graph *target, value_kind kind, const oprun_tens
 oprun_status graph_add_node(graph *target, const node_spec *spec, graph_node **out_node,
                             oprun_error *error);
 
+/* Puts a node into the list, before the cursor. */
+void graph_link_node(graph *target, graph_node *node);
+
 /* Adds a node of the op that holds `role`, under the name and origin of `owner` if not NULL. */
 oprun_status graph_add_role(graph *target, int32_t role, const graph_node *owner,
                             const oprun_tensor *const *inputs, int32_t input_count,
@@ -99,11 +108,13 @@ void node_blame(const oprun_node *node, oprun_error *error);
 /* Moves every read of `value`, and its place among the results, to `replacement`. */
 oprun_status graph_replace(graph *target, graph_value *value, graph_value *replacement,
                            oprun_error *error);
+bool value_is_needed(const graph_value *value);
 bool node_is_needed(const graph_node *node);
 void graph_remove_node(graph *target, graph_node *node);
 /* Drops the nodes that no result, variable or barrier depends on. */
 void graph_prune(graph *target);
 /* Puts the nodes back in a runnable order after rewrites, moving as few as it can. */
 oprun_status graph_sort(graph *target, oprun_error *error);
+void graph_clear_notes(graph *target);
 
 #endif

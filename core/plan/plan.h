@@ -18,22 +18,24 @@ typedef struct plan_buffer {
     const graph_value *external; /* the input or variable that lends them; NULL in the arena */
     size_t offset;
     size_t bytes;
-    list tensors; /* oprun_tensor */
-    list users;   /* plan_task: the writer and readers of its current contents */
+    list tensors;             /* oprun_tensor */
+    list users;               /* plan_task: the writer and readers of its current contents */
+    struct plan_task *writer; /* the last task to overwrite it */
     int32_t last_use;
+    bool is_released;
 } plan_buffer;
 
 typedef struct plan_task {
     oprun_call call; /* first, so that a kernel's call leads back here */
     int32_t index;
     graph_node *node;
-    const loaded_kernel *kernel;
-    oprun_needs needs;
     void *state;
     bool has_state;
+    bool writes_variable;
     plan_buffer *workspace;
     list successors; /* plan_task */
     int32_t dependency_count;
+    uint64_t ancestors; /* bit k: the task k + 1 places earlier is known to run before this one */
     int64_t notice_count;
 
     /* These belong to the executor. */

@@ -9,7 +9,7 @@
 
 typedef struct session {
     pool pool;
-    model *model; /* its tensors are the variables, and its progress is the clock */
+    model *model; /* its tensors are the variables */
     const registry *plugins;
     executor *runner;
     uint32_t plan_flags;
@@ -51,6 +51,12 @@ void session_destroy(session *run);
  * that has no value yet. The session owns the plan. */
 oprun_status session_plan(session *run, const session_request *request, plan **out_plan,
                           oprun_error *error);
+
+/* The two halves of session_plan(), for a caller that wants to look at the graph or add results.
+ * session_adopt() takes the graph, also on failure. */
+oprun_status session_build(session *run, const session_request *request, graph **out_graph,
+                           oprun_error *error);
+oprun_status session_adopt(session *run, graph *source, plan **out_plan, oprun_error *error);
 
 /* Runs a plan on feeds with the order and shapes that it was made for. */
 oprun_status session_run(session *run, plan *work, const oprun_tensor *const *feeds,

@@ -15,7 +15,7 @@ enum {
     OPRUN_PORT_OPTIONAL = 1u << 0,
     /* The last input, given once or more. */
     OPRUN_PORT_VARIADIC = 1u << 1,
-    /* An input whose type and shape matter but whose data is NULL; it keeps no memory alive. */
+    /* An input whose type and shape matter but whose data may already be gone. */
     OPRUN_PORT_SHAPE_ONLY = 1u << 2,
     /* No gradient flows through this port. */
     OPRUN_PORT_NO_GRADIENT = 1u << 3,

@@ -1,0 +1,34 @@
+#include "core/exec/lane.h"
+
+void ready_push(ready_queue *queue, plan_task *task) {
+    int32_t at = atomic_load_explicit(&queue->count, memory_order_relaxed);
+    atomic_store_explicit(&queue->count, at + 1, memory_order_relaxed);
+    for (; at > 0 && queue->tasks[(at - 1) / 2]->index > task->index; at = (at - 1) / 2) {
+        queue->tasks[at] = queue->tasks[(at - 1) / 2];
+    }
+    queue->tasks[at] = task;
+}
+
+plan_task *ready_pop(ready_queue *queue) {
+    int32_t count = atomic_load_explicit(&queue->count, memory_order_relaxed);
+    if (count == 0) {
+        return NULL;
+    }
+    int32_t at = 0;
+    if (queue->shuffle) {
+        queue->shuffle = (queue->shuffle * 6364136223846793005u + 1442695040888963407u) | 1;
+        at = (int32_t)((queue->shuffle >> 33) % (uint64_t)count);
+    }
+    plan_task *taken = queue->tasks[at];
+    plan_task *last = queue->tasks[--count];
+    atomic_store_explicit(&queue->count, count, memory_order_relaxed);
+    for (int32_t child = 2 * at + 1; child < count; at = child, child = 2 * at + 1) {
+        child += child + 1 < count && queue->tasks[child + 1]->index < queue->tasks[child]->index;
+        if (queue->tasks[child]->index > last->index) {
+            break;
+        }
+        queue->tasks[at] = queue->tasks[child];
+    }
+    queue->tasks[at] = last;
+    return taken;
+}

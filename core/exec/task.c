@@ -1,0 +1,63 @@
+/* One run of one kernel, as the kernel and the interposers see it. */
+#include "core/exec/lane.h"
+
+static const registry *registry_of(const oprun_call *call) {
+    return ((const plan_task *)call)->lane->owner->plugins;
+}
+
+static void notice(const oprun_call *call, const char *text) {
+    plan_task *task = (plan_task *)call;
+    if (task->notice_count++ == 0) {
+        oprun_error message;
+        oprun_describe(&message, "%s", text);
+        node_blame(call->node, &message);
+        registry_notice(registry_of(call), "%s", message.message);
+    }
+}
+
+static void wrote(const oprun_call *call, int32_t output, int64_t first, int64_t count,
+                  int64_t rows, int64_t stride) {
+    LIST_EACH (loaded_interposer, watcher, &registry_of(call)->interposers) {
+        if (watcher->about.wrote) {
+            watcher->about.wrote(watcher->plugin->instance, call, output, first, count, rows,
+                                 stride);
+        }
+    }
+}
+
+void task_prepare(const registry *plugins, plan_task *task, const oprun_clock *clock) {
+    task->call.clock = clock;
+    task->call.parallel_for = lane_parallel_for;
+    task->call.notice = notice;
+    task->call.wrote = NULL;
+    LIST_EACH (loaded_interposer, watcher, &plugins->interposers) {
+        task->call.wrote = watcher->about.wrote ? wrote : task->call.wrote;
+    }
+    atomic_store_explicit(&task->waiting_for, task->dependency_count, memory_order_relaxed);
+}
+
+oprun_status task_run(const registry *plugins, plan_task *task, oprun_error *error) {
+    error->message[0] = '\0';
+    LIST_EACH (loaded_interposer, watcher, &plugins->interposers) {
+        if (watcher->about.before_node) {
+            OPRUN_TRY(watcher->about.before_node(watcher->plugin->instance, &task->call, error));
+        }
+    }
+    oprun_status status = task->node->kernel->about.run(&task->call, error);
+    if (status != OPRUN_OK) {
+        if (error->message[0] == '\0') {
+            oprun_describe(error, "its kernel failed");
+        }
+        if (!task->node->is_barrier) {
+            node_blame(&task->node->about, error);
+        }
+        return status;
+    }
+    for (int32_t i = plugins->interposers.count - 1; i >= 0; i--) {
+        const loaded_interposer *watcher = plugins->interposers.items[i];
+        if (watcher->about.after_node) {
+            OPRUN_TRY(watcher->about.after_node(watcher->plugin->instance, &task->call, error));
+        }
+    }
+    return OPRUN_OK;
+}

@@ -1,0 +1,164 @@
+#include "core/graph/autodiff.h"
+
+#include "core/graph/builder.h"
+
+/* A value that depends on a source has a note: the list of its gradient's parts. */
+static list *parts_of(const oprun_tensor *tensor) {
+    return tensor ? value_of(tensor)->note : NULL;
+}
+
+static bool track(graph *target, graph_value *value) {
+    if (oprun_is_float(value->tensor.type) && !value->note) {
+        value->note = POOL_NEW(&target->pool, list, 1);
+        return value->note != NULL;
+    }
+    return true;
+}
+
+static bool input_is_tracked(const graph_node *node, int32_t index) {
+    return node_reads(node, index) && parts_of(node->inputs[index]) &&
+           !(op_input_port(node->op, index)->flags & OPRUN_PORT_NO_GRADIENT);
+}
+
+static bool node_is_tracked(const graph_node *node) {
+    for (int32_t i = 0; i < node->about.input_count; i++) {
+        if (input_is_tracked(node, i)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool track_dependants(graph *target, const list *sources) {
+    bool done = true;
+    graph_clear_notes(target);
+    LIST_EACH (graph_value, source, sources) {
+        done &= track(target, source);
+    }
+    for (graph_node *node = target->first; node; node = node->next) {
+        for (int32_t i = 0; i < node->about.output_count && node_is_tracked(node); i++) {
+            if (!(node->op->about.outputs[i].flags & OPRUN_PORT_NO_GRADIENT)) {
+                done &= track(target, &node->values[i]);
+            }
+        }
+    }
+    return done;
+}
+
+/* Adds up the parts, in the order in which they arose. */
+static oprun_status total_gradient(graph *target, graph_value *value, graph_value **out_gradient,
+                                   oprun_error *error) {
+    list *parts = value->note;
+    *out_gradient = parts && parts->count > 0 ? parts->items[0] : NULL;
+    if (!*out_gradient || parts->count == 1) {
+        return OPRUN_OK;
+    }
+    const oprun_tensor **inputs = POOL_NEW(&target->pool, const oprun_tensor *, parts->count);
+    const char *name = pool_format(&target->pool, "%s.grad", value->tensor.name);
+    if (!inputs || !name) {
+        return no_memory(error);
+    }
+    for (int32_t i = 0; i < parts->count; i++) {
+        inputs[i] = parts->items[i];
+    }
+    OPRUN_TRY(graph_add_role(target, OPRUN_ROLE_SUM, value->producer, inputs, parts->count,
+                             out_gradient, error));
+    (*out_gradient)->tensor.name = name;
+    parts->items[0] = *out_gradient;
+    parts->count = 1;
+    return OPRUN_OK;
+}
+
+static oprun_status add_part(const graph_builder *builder, const oprun_tensor *input,
+                             graph_value *part, oprun_error *error) {
+    pool *owner = &builder->target->pool;
+    if (part->tensor.type != input->type || !oprun_same_shape(&part->tensor, input)) {
+        return oprun_fail(error, OPRUN_INVALID, "it gave %s for '%s', which is %s",
+                          oprun_shape(&part->tensor).text, input->name, oprun_shape(input).text);
+    }
+    if (list_has(&builder->emitted, part->producer)) {
+        const char *name = pool_format(owner, "%s.grad", input->name);
+        if (!name) {
+            return no_memory(error);
+        }
+        part->tensor.name = name;
+        part->tensor.batch_axis = input->batch_axis;
+    }
+    return list_push(owner, parts_of(input), part) ? OPRUN_OK : no_memory(error);
+}
+
+static oprun_status apply_rule(graph *target, graph_node *node,
+                               const oprun_tensor *const *output_gradients, oprun_error *error) {
+    if (!node->op->about.gradient) {
+        return oprun_fail(error, OPRUN_INVALID, "the op has none, but one is needed here");
+    }
+    const oprun_tensor **gradients =
+        POOL_NEW(&target->pool, const oprun_tensor *, node->about.input_count);
+    if (!gradients) {
+        return no_memory(error);
+    }
+    graph_builder builder;
+    builder_begin(&builder, target, node, false);
+    oprun_describe(error, "its rule failed");
+    oprun_status returned =
+        node->op->about.gradient(&builder.about, &node->about, output_gradients, gradients, error);
+    OPRUN_TRY(builder_end(&builder, returned, error));
+    for (int32_t i = 0; i < node->about.input_count; i++) {
+        if (gradients[i] && input_is_tracked(node, i)) {
+            OPRUN_TRY(add_part(&builder, node->inputs[i], value_of(gradients[i]), error));
+        }
+    }
+    return OPRUN_OK;
+}
+
+static oprun_status differentiate_node(graph *target, graph_node *node, oprun_error *error) {
+    const oprun_tensor **gradients =
+        POOL_NEW(&target->pool, const oprun_tensor *, node->about.output_count);
+    if (!gradients) {
+        return no_memory(error);
+    }
+    bool is_reached = false;
+    for (int32_t i = 0; i < node->about.output_count; i++) {
+        graph_value *gradient;
+        OPRUN_TRY(total_gradient(target, &node->values[i], &gradient, error));
+        gradients[i] = gradient ? &gradient->tensor : NULL;
+        is_reached |= gradient != NULL;
+    }
+    oprun_status status = is_reached ? apply_rule(target, node, gradients, error) : OPRUN_OK;
+    if (status != OPRUN_OK) {
+        error_prefix(error, "gradient");
+        node_blame(&node->about, error);
+    }
+    return status;
+}
+
+oprun_status graph_differentiate(graph *target, graph_value *output, const list *sources,
+                                 graph_value **out_gradients, oprun_error *error) {
+    if (!oprun_is_float(output->tensor.type)) {
+        return oprun_fail(error, OPRUN_INVALID, "'%s' is %s, and only floats have gradients",
+                          output->tensor.name, oprun_shape(&output->tensor).text);
+    }
+    if (!track_dependants(target, sources)) {
+        return no_memory(error);
+    }
+    graph_node *last_forward = target->last;
+    target->phase = OPRUN_PHASE_BACKWARD;
+    if (output->note) {
+        const oprun_tensor *like = &output->tensor;
+        graph_value *seed;
+        OPRUN_TRY(
+            graph_add_role(target, OPRUN_ROLE_ONES, output->producer, &like, 1, &seed, error));
+        if (!list_push(&target->pool, output->note, seed)) {
+            return no_memory(error);
+        }
+    }
+    for (graph_node *node = last_forward; node; node = node->previous) {
+        if (node_is_tracked(node)) {
+            OPRUN_TRY(differentiate_node(target, node, error));
+        }
+    }
+    for (int32_t i = 0; i < sources->count; i++) {
+        OPRUN_TRY(total_gradient(target, sources->items[i], &out_gradients[i], error));
+    }
+    return OPRUN_OK;
+}

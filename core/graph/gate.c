@@ -1,0 +1,91 @@
+#include "core/graph/gate.h"
+
+static oprun_status gate_shape(const oprun_node *node, oprun_tensor *const *outputs,
+                               oprun_error *error) {
+    (void)node;
+    (void)outputs;
+    (void)error;
+    return OPRUN_OK;
+}
+
+static oprun_status gate_run(const oprun_call *call, oprun_error *error) {
+    const oprun_value *limits = &call->attrs[0];
+    for (int64_t i = 0; i < limits->count; i++) {
+        double magnitude = oprun_load(call->inputs[i], 0);
+        if (!isfinite(magnitude)) {
+            return oprun_fail(error, OPRUN_FAULT, "%s in %s", isnan(magnitude) ? "nan" : "inf",
+                              call->inputs[i]->name);
+        }
+        if (magnitude > limits->reals[i]) {
+            return oprun_fail(error, OPRUN_FAULT, "overflow: %s reaches %.3g, and the limit is %g",
+                              call->inputs[i]->name, magnitude, limits->reals[i]);
+        }
+    }
+    return OPRUN_OK;
+}
+
+static const loaded_plugin core_plugin = {.about.name = "core", .path = "core"};
+
+static const loaded_op gate_op = {
+    .about =
+        {
+            .size = sizeof(oprun_op),
+            .name = "gate",
+            .inputs =
+                (const oprun_port[]){
+                    {"magnitudes", .flags = OPRUN_PORT_OPTIONAL | OPRUN_PORT_VARIADIC}, {0}},
+            .attrs = (const oprun_attr[]){{"limits", .type = OPRUN_ATTR_REALS}, {0}},
+            .shape = gate_shape,
+        },
+    .plugin = &core_plugin,
+    .input_count = 1,
+};
+
+static const loaded_kernel gate_kernel = {
+    .about = {.size = sizeof(oprun_kernel), .op = "gate", .name = "reference", .run = gate_run},
+    .plugin = &core_plugin,
+};
+
+oprun_status gate_watch(graph *target, gate *tests, graph_value *value, double limit,
+                        const char *what, oprun_error *error) {
+    if (!oprun_is_float(value->tensor.type)) {
+        return OPRUN_OK;
+    }
+    /* Straight after its producer, the value is still in cache. */
+    const oprun_tensor *input = &value->tensor;
+    graph_value *magnitude;
+    target->cursor = value->producer ? value->producer->next : NULL;
+    target->phase = value->producer ? value->producer->about.phase : OPRUN_PHASE_FORWARD;
+    OPRUN_TRY(graph_add_role(target, OPRUN_ROLE_MAGNITUDE, value->producer, &input, 1, &magnitude,
+                             error));
+    target->cursor = NULL;
+    const double *kept = pool_copy(&target->pool, &limit, 1, sizeof limit);
+    if (!what || !kept || !list_push(&target->pool, &tests->magnitudes, magnitude) ||
+        !list_push(&target->pool, &tests->limits, kept)) {
+        return no_memory(error);
+    }
+    magnitude->tensor.name = what;
+    return OPRUN_OK;
+}
+
+oprun_status gate_close(graph *target, const gate *tests, oprun_error *error) {
+    int32_t count = tests->magnitudes.count;
+    const oprun_tensor **inputs = POOL_NEW(&target->pool, const oprun_tensor *, count);
+    double *limits = POOL_NEW(&target->pool, double, count);
+    oprun_value *attrs = POOL_NEW(&target->pool, oprun_value, 1);
+    if (!inputs || !limits || !attrs) {
+        return no_memory(error);
+    }
+    for (int32_t i = 0; i < count; i++) {
+        inputs[i] = tests->magnitudes.items[i];
+        limits[i] = *(const double *)tests->limits.items[i];
+    }
+    *attrs = (oprun_value){.count = count, .reals = limits};
+    node_spec spec = {&gate_op, "gate", NULL, attrs, inputs, count};
+    graph_node *node;
+    target->phase = OPRUN_PHASE_UPDATE;
+    OPRUN_TRY(graph_add_node(target, &spec, &node, error));
+    node->kernel = &gate_kernel;
+    node->is_barrier = true;
+    return OPRUN_OK;
+}

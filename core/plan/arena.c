@@ -1,0 +1,88 @@
+#include "core/plan/arena.h"
+
+#include "core/plan/order.h"
+
+/* A node with tensors this large fills the cores by itself, so running it later loses little. */
+static const size_t large_bytes = (size_t)512 << 10;
+
+/* Free bytes, and the buffer that had them last. Neighbours stay apart to keep that knowledge. */
+typedef struct arena_gap {
+    size_t offset;
+    size_t bytes;
+    const plan_buffer *previous;
+    struct arena_gap *next;
+} arena_gap;
+
+bool arena_may_follow(const plan_task *task, const plan_buffer *buffer, size_t bytes) {
+    if (bytes >= large_bytes || task->index - buffer->last_use > ORDER_WINDOW) {
+        return true;
+    }
+    LIST_EACH (plan_task, user, &buffer->users) {
+        if (task->index - user->index <= ORDER_WINDOW && !task_follows(task, user)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* The link to the first gap of the smallest run of neighbours that holds `bytes`; failing that, of
+ * a run at the arena's end, which can grow; failing that, NULL. */
+static arena_gap **best_run(arena_layout *layout, const plan_task *task, size_t bytes) {
+    arena_gap **best = NULL;
+    size_t best_bytes = SIZE_MAX;
+    for (arena_gap **link = &layout->gaps; *link;) {
+        arena_gap **start = link;
+        size_t first = (*link)->offset;
+        size_t end = first;
+        while (*link && (*link)->offset == end &&
+               arena_may_follow(task, (*link)->previous, bytes)) {
+            end += (*link)->bytes;
+            link = &(*link)->next;
+        }
+        if (link == start) {
+            link = &(*link)->next;
+        } else if (end - first >= bytes ? end - first < best_bytes
+                                        : !best && end == layout->bytes) {
+            best = start;
+            best_bytes = end - first;
+        }
+    }
+    return best;
+}
+
+bool arena_take(arena_layout *layout, plan_task *task, plan_buffer *buffer) {
+    arena_gap **link = best_run(layout, task, buffer->bytes);
+    buffer->offset = link ? (*link)->offset : layout->bytes;
+    size_t end;
+    if (__builtin_add_overflow(buffer->offset, buffer->bytes, &end)) {
+        return false;
+    }
+    while (link && *link && (*link)->offset < end) {
+        arena_gap *gap = *link;
+        if (!task_wait_for_all(layout->owner, task, &gap->previous->users)) {
+            return false;
+        }
+        if (gap->offset + gap->bytes <= end) {
+            *link = gap->next;
+        } else {
+            gap->bytes -= end - gap->offset;
+            gap->offset = end;
+        }
+    }
+    layout->bytes = end > layout->bytes ? end : layout->bytes;
+    return true;
+}
+
+bool arena_give_back(arena_layout *layout, const plan_buffer *buffer) {
+    arena_gap *gap = POOL_NEW(layout->owner, arena_gap, 1);
+    if (!gap) {
+        return false;
+    }
+    arena_gap **link = &layout->gaps;
+    while (*link && (*link)->offset < buffer->offset) {
+        link = &(*link)->next;
+    }
+    *gap = (arena_gap){buffer->offset, buffer->bytes, buffer, *link};
+    *link = gap;
+    return true;
+}

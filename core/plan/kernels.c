@@ -1,0 +1,128 @@
+#include "core/plan/passes.h"
+
+static bool types_fit(const oprun_tensor *const *tensors, int32_t count, uint32_t float_types) {
+    for (int32_t i = 0; float_types && i < count; i++) {
+        if (tensors[i] && oprun_is_float(tensors[i]->type) &&
+            !(float_types & OPRUN_TYPE(tensors[i]->type))) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool accepts(const loaded_kernel *kernel, graph_node *node) {
+    const oprun_node *about = &node->about;
+    oprun_needs *needs = &node->needs;
+    *needs = (oprun_needs){.size = sizeof *needs,
+                           .input_layouts = needs->input_layouts,
+                           .output_layouts = needs->output_layouts};
+    memset(needs->input_layouts, 0, (size_t)about->input_count * sizeof(int32_t));
+    for (int32_t i = 0; i < about->output_count; i++) {
+        needs->output_layouts[i] = node->values[i].tensor.layout;
+    }
+    return types_fit(about->inputs, about->input_count, kernel->about.float_types) &&
+           types_fit(about->outputs, about->output_count, kernel->about.float_types) &&
+           (!kernel->about.query || kernel->about.query(about, needs));
+}
+
+static oprun_status find_kernel(const graph *target, graph_node *node, bool only_reference,
+                                oprun_error *error) {
+    if (node->kernel) {
+        return OPRUN_OK;
+    }
+    LIST_EACH (loaded_kernel, kernel, registry_kernels(target->plugins, node->op->about.name)) {
+        if ((!only_reference || (kernel->about.flags & OPRUN_KERNEL_REFERENCE)) &&
+            accepts(kernel, node)) {
+            node->kernel = kernel;
+            return OPRUN_OK;
+        }
+    }
+    oprun_describe(error, "no %skernel takes its inputs:", only_reference ? "reference " : "");
+    for (int32_t i = 0; i < node->about.input_count; i++) {
+        error_append(error, " %s", node->inputs[i] ? oprun_shape(node->inputs[i]).text : "none");
+    }
+    node_blame(&node->about, error);
+    return OPRUN_INVALID;
+}
+
+/* Below rank 3 there is only one layout. */
+static int32_t effective_layout(const oprun_tensor *tensor, int32_t layout) {
+    return tensor->rank >= 3 && layout == OPRUN_CHANNELS_LAST ? layout : OPRUN_PLAIN;
+}
+
+static oprun_status settle(graph *target, graph_node *node, bool only_reference,
+                           oprun_error *error);
+
+/* The copy of `value` in the other layout, which all its readers share through its note. */
+static oprun_status other_layout(graph *target, graph_value *value, graph_node *reader,
+                                 bool only_reference, graph_value **out_copy, oprun_error *error) {
+    if (!value->note) {
+        const oprun_tensor *input = &value->tensor;
+        graph_value *copy;
+        target->cursor = reader;
+        target->phase = reader ? reader->about.phase : target->last->about.phase;
+        OPRUN_TRY(graph_add_role(target, OPRUN_ROLE_COPY, reader ? reader : value->producer, &input,
+                                 1, &copy, error));
+        target->cursor = NULL;
+        copy->tensor.layout = input->layout == OPRUN_PLAIN ? OPRUN_CHANNELS_LAST : OPRUN_PLAIN;
+        copy->note = value;
+        value->note = copy;
+        OPRUN_TRY(settle(target, copy->producer, only_reference, error));
+    }
+    *out_copy = value->note;
+    return OPRUN_OK;
+}
+
+static oprun_status settle(graph *target, graph_node *node, bool only_reference,
+                           oprun_error *error) {
+    oprun_needs *needs = &node->needs;
+    needs->input_layouts = POOL_NEW(&target->pool, int32_t, node->about.input_count);
+    needs->output_layouts = POOL_NEW(&target->pool, int32_t, node->about.output_count);
+    if (!needs->input_layouts || !needs->output_layouts) {
+        return no_memory(error);
+    }
+    for (int32_t i = 0; i < node->about.output_count; i++) {
+        if ((node->op->about.outputs[i].flags & OPRUN_PORT_OPTIONAL) &&
+            !value_is_needed(&node->values[i])) {
+            node->outputs[i] = NULL;
+        }
+    }
+    OPRUN_TRY(find_kernel(target, node, only_reference, error));
+    for (int32_t i = 0; i < node->about.input_count; i++) {
+        const oprun_tensor *input = node->inputs[i];
+        if (node_reads(node, i) &&
+            effective_layout(input, needs->input_layouts[i]) != input->layout) {
+            graph_value *copy;
+            OPRUN_TRY(other_layout(target, value_of(input), node, only_reference, &copy, error));
+            OPRUN_TRY(node_set_input(target, node, i, copy, error));
+        }
+    }
+    for (int32_t i = 0; i < node->about.output_count; i++) {
+        graph_value *output = &node->values[i];
+        output->tensor.layout = effective_layout(&output->tensor, needs->output_layouts[i]);
+        if (output->variable && output->tensor.layout != OPRUN_PLAIN) {
+            oprun_describe(error, "its kernel must write a variable in plain layout");
+            node_blame(&node->about, error);
+            return OPRUN_INVALID;
+        }
+    }
+    return OPRUN_OK;
+}
+
+oprun_status plan_choose_kernels(graph *target, bool only_reference, oprun_error *error) {
+    graph_clear_notes(target);
+    for (graph_node *node = target->first; node; node = node->next) {
+        OPRUN_TRY(settle(target, node, only_reference, error));
+    }
+    for (int32_t i = 0; i < target->results.count; i++) {
+        graph_value *result = target->results.items[i];
+        if (result->tensor.layout != OPRUN_PLAIN) {
+            graph_value *copy;
+            OPRUN_TRY(other_layout(target, result, NULL, only_reference, &copy, error));
+            result->result_count--;
+            copy->result_count++;
+            target->results.items[i] = copy;
+        }
+    }
+    return OPRUN_OK;
+}

@@ -1,0 +1,16 @@
+/* The steps of plan_create(), in their order. */
+#ifndef CORE_PASSES_H
+#define CORE_PASSES_H
+
+#include "core/plan/plan.h"
+
+/* Applies the plugins' fusions. */
+oprun_status plan_fuse(graph *target, oprun_error *error);
+
+/* Gives each node a kernel, and inserts copies wherever two kernels disagree on a layout. */
+oprun_status plan_choose_kernels(graph *target, bool only_reference, oprun_error *error);
+
+/* Places every value and workspace, and makes each task wait for all that it must. */
+oprun_status plan_place(plan *work, bool may_reuse, oprun_error *error);
+
+#endif

@@ -1,0 +1,177 @@
+/* Decides which buffer each value lives in. A value's note is its buffer, and a node's mark is the
+ * index of its task. Functions here give false only when memory is refused. */
+#include "core/base/memory.h"
+#include "core/plan/arena.h"
+#include "core/plan/order.h"
+#include "core/plan/passes.h"
+
+typedef struct placer {
+    plan *work;
+    pool *pool;
+    arena_layout arena;
+    bool may_reuse;
+    plan_task *barrier;
+} placer;
+
+static const int32_t never_released = INT32_MAX;
+
+static plan_buffer *buffer_of(const oprun_tensor *tensor) {
+    return value_of(tensor)->note;
+}
+
+static bool move_in(placer *state, plan_buffer *buffer, graph_value *value) {
+    int32_t last_use = value->producer ? value->producer->mark : never_released;
+    LIST_EACH (graph_node, reader, &value->readers) {
+        last_use = reader->mark > last_use ? reader->mark : last_use;
+    }
+    last_use = value->result_count > 0 || !state->may_reuse ? never_released : last_use;
+    buffer->last_use = last_use > buffer->last_use ? last_use : buffer->last_use;
+    value->note = buffer;
+    return list_push(state->pool, &buffer->tensors, &value->tensor);
+}
+
+static plan_buffer *new_buffer(placer *state, plan_task *task, size_t bytes) {
+    plan_buffer *buffer = POOL_NEW(state->pool, plan_buffer, 1);
+    if (!buffer || bytes > SIZE_MAX / 2) {
+        return NULL;
+    }
+    /* Even an empty tensor gets an address of its own. */
+    buffer->bytes = memory_round_up(bytes > 0 ? bytes : 1);
+    buffer->last_use = task->index;
+    bool done = arena_take(&state->arena, task, buffer) &&
+                list_push(state->pool, &state->work->buffers, buffer) &&
+                list_push(state->pool, &buffer->users, task);
+    return done ? buffer : NULL;
+}
+
+static bool is_overwritable(const plan_task *task, const plan_buffer *buffer) {
+    const graph_node *node = task->node;
+    for (int32_t i = 0; i < node->about.input_count; i++) {
+        if (node_reads(node, i) && buffer_of(node->inputs[i]) == buffer &&
+            (i >= 64 || !(node->needs.may_overwrite >> i & 1) ||
+             oprun_bytes(node->inputs[i]) != oprun_bytes(node->outputs[0]))) {
+            return false;
+        }
+    }
+    return buffer->last_use == task->index && arena_may_follow(task, buffer, buffer->bytes);
+}
+
+/* The buffer whose contents output `index` replaces, if any. */
+static plan_buffer *overwritten_buffer(const plan_task *task, int32_t index) {
+    const graph_node *node = task->node;
+    if (node->values[index].variable) {
+        return node->values[index].variable->note;
+    }
+    for (int32_t i = 0; index == 0 && node->needs.may_overwrite && i < node->about.input_count;
+         i++) {
+        if (node_reads(node, i) && is_overwritable(task, buffer_of(node->inputs[i]))) {
+            return buffer_of(node->inputs[i]);
+        }
+    }
+    return NULL;
+}
+
+/* A view of a variable would change under its readers when the variable is updated. */
+static bool is_view(const graph_node *node) {
+    if (!node->needs.is_view || node->about.input_count == 0 || !node_reads(node, 0) ||
+        node->values->variable || oprun_bytes(node->inputs[0]) != oprun_bytes(node->outputs[0])) {
+        return false;
+    }
+    const graph_value *external = buffer_of(node->inputs[0])->external;
+    return !external || external->kind != VALUE_VARIABLE;
+}
+
+static bool place_output(placer *state, plan_task *task, int32_t index) {
+    graph_value *value = &task->node->values[index];
+    if (index == 0 && is_view(task->node)) {
+        return move_in(state, buffer_of(task->node->inputs[0]), value);
+    }
+    plan_buffer *buffer = overwritten_buffer(task, index);
+    if (!buffer) {
+        buffer = new_buffer(state, task, oprun_bytes(&value->tensor));
+        return buffer && move_in(state, buffer, value);
+    }
+    if (!task_wait_for_all(state->pool, task, &buffer->users)) {
+        return false;
+    }
+    task->writes_variable |= value->variable != NULL;
+    buffer->users.count = 0;
+    buffer->writer = task;
+    return list_push(state->pool, &buffer->users, task) && move_in(state, buffer, value);
+}
+
+static bool wait_for_inputs(placer *state, plan_task *task) {
+    const graph_node *node = task->node;
+    void **tasks = state->work->tasks.items;
+    bool done = true;
+    for (int32_t i = 0; i < node->about.input_count; i++) {
+        if (node_reads(node, i)) {
+            const graph_node *producer = value_of(node->inputs[i])->producer;
+            plan_buffer *buffer = buffer_of(node->inputs[i]);
+            plan_task *writer = producer ? tasks[producer->mark] : buffer->writer;
+            done &= !writer || task_wait_for(state->pool, task, writer);
+            done &= list_push(state->pool, &buffer->users, task);
+        }
+    }
+    done &= !state->barrier || task_wait_for(state->pool, task, state->barrier);
+    if (node->is_barrier) {
+        for (int32_t i = task->index - 1; i >= 0; i--) {
+            plan_task *earlier = tasks[i];
+            done &= earlier->successors.count > 0 || task_wait_for(state->pool, task, earlier);
+        }
+        state->barrier = task;
+    }
+    return done;
+}
+
+static bool release_if_done(placer *state, const plan_task *task, plan_buffer *buffer) {
+    if (!buffer || buffer->last_use != task->index || buffer->is_released || !state->may_reuse) {
+        return true;
+    }
+    buffer->is_released = true;
+    return arena_give_back(&state->arena, buffer);
+}
+
+static bool place_task(placer *state, plan_task *task) {
+    const graph_node *node = task->node;
+    bool done = wait_for_inputs(state, task);
+    for (int32_t i = 0; done && i < node->about.output_count; i++) {
+        done = !node->outputs[i] || place_output(state, task, i);
+    }
+    if (done && node->needs.workspace_bytes > 0) {
+        task->workspace = new_buffer(state, task, node->needs.workspace_bytes);
+        done = task->workspace && release_if_done(state, task, task->workspace);
+    }
+    for (int32_t i = 0; done && i < node->about.input_count; i++) {
+        done = !node_reads(node, i) || release_if_done(state, task, buffer_of(node->inputs[i]));
+    }
+    for (int32_t i = 0; done && i < node->about.output_count; i++) {
+        done = release_if_done(state, task, node->values[i].note);
+    }
+    return done;
+}
+
+oprun_status plan_place(plan *work, bool may_reuse, oprun_error *error) {
+    pool *owner = &work->graph->pool;
+    placer state = {.work = work, .pool = owner, .arena.owner = owner, .may_reuse = may_reuse};
+    graph_clear_notes(work->graph);
+    LIST_EACH (graph_value, external, &work->graph->externals) {
+        if (external->kind == VALUE_ZEROS) {
+            continue;
+        }
+        plan_buffer *buffer = POOL_NEW(owner, plan_buffer, 1);
+        list *kind = external->kind == VALUE_INPUT ? &work->inputs : &work->variables;
+        if (!buffer || !move_in(&state, buffer, external) || !list_push(owner, kind, buffer)) {
+            return no_memory(error);
+        }
+        buffer->external = external;
+        buffer->bytes = oprun_bytes(&external->tensor);
+    }
+    LIST_EACH (plan_task, task, &work->tasks) {
+        if (!place_task(&state, task)) {
+            return no_memory(error);
+        }
+    }
+    work->arena_bytes = state.arena.bytes;
+    return OPRUN_OK;
+}
