@@ -14,8 +14,6 @@ op_harness = static_library(
 op_tests = []
 op_tests += ['fixtures', 'harness', 'losses', 'updates']
 
-if import('fs').exists('../../core/train/session.c')
-  foreach name : op_tests
-    test_specs += {'op_' + name: {'sources': files('test_' + name + '.c'), 'link_with': [op_harness]}}
-  endforeach
-endif
+foreach name : op_tests
+  test_specs += {'op_' + name: {'sources': files('test_' + name + '.c'), 'link_with': [op_harness]}}
+endforeach

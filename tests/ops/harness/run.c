@@ -175,7 +175,7 @@ static void collect(const op_job *job, const plan *work, op_result *result) {
     result->kernels = " ";
     LIST_EACH (const plan_task, task, &work->tasks) {
         result->kernels = text_of("%s%s:%s ", result->kernels, task->node->op->about.name,
-                                  task->kernel->about.name);
+                                  task->node->kernel->about.name);
     }
 }
 

@@ -46,14 +46,15 @@ static void run_on_poisoned_scratch(void *context, int64_t index, void *scratch)
 
 static void poisoning_parallel_for(const oprun_call *call, int64_t count, oprun_task task,
                                    void *context) {
-    wrapped_task wrapped = {task, context, ((const plan_task *)call)->needs.scratch_bytes};
+    wrapped_task wrapped = {task, context, node_of(call->node)->needs.scratch_bytes};
     record_of(call)->parallel_for(call, count, run_on_poisoned_scratch, &wrapped);
 }
 
 static bool shares_an_input(const oprun_call *call, const oprun_tensor *output) {
     for (int32_t index = 0; index < call->node->input_count; index++) {
         const oprun_tensor *input = call->inputs[index];
-        if (input && input->data == output->data && oprun_count(input) > 0) {
+        if (node_reads(node_of(call->node), index) && input->data == output->data &&
+            oprun_count(input) > 0) {
             return true;
         }
     }
@@ -72,7 +73,7 @@ static oprun_status before_node(void *instance, const oprun_call *call, oprun_er
         record->parallel_for = call->parallel_for;
         task->call.parallel_for = poisoning_parallel_for;
     }
-    poison(call->workspace, task->needs.workspace_bytes);
+    poison(call->workspace, task->node->needs.workspace_bytes);
     for (int32_t index = 0; index < call->node->output_count; index++) {
         const oprun_tensor *output = call->outputs[index];
         output_record *kept = &record->outputs[index];
