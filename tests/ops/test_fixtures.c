@@ -179,7 +179,8 @@ Suite *test_suite(void) {
     glob(source_path("tests/ops/fixtures/*.safetensors"), 0, NULL, &fixtures);
     for (int family = 0; family < (int)fixtures.gl_pathc; family++) {
         const char *leaf = path_leaf(fixtures.gl_pathv[family]);
-        TCase *tests = tcase_create(text_of("%.*s", (int)strcspn(leaf, "."), leaf));
+        TCase *tests =
+            tcase_create(pool_format(&cases_pool, "%.*s", (int)strcspn(leaf, "."), leaf));
         tcase_add_loop_test(tests, matches_pytorch_in_f64, family, family + 1);
         tcase_add_loop_test(tests, matches_pytorch_in_every_variant, family, family + 1);
         tcase_add_loop_test(tests, matches_finite_differences, family, family + 1);
