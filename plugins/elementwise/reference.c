@@ -26,6 +26,7 @@ static oprun_status apply(const oprun_call *call, real_formula on_reals,
 
 /* Signed division, where INT64_MIN / -1 wraps as the other operators do. */
 static uint64_t quotient(uint64_t a, uint64_t b) {
+    /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): check_divisor() has run. */
     return (int64_t)b == -1 ? 0 - a : (uint64_t)((int64_t)a / (int64_t)b);
 }
 

@@ -73,7 +73,7 @@ static void sum_columns(const float *x, int64_t step, int64_t rows, int64_t colu
 static void sum_pieces(const oprun_call *call, int64_t first, int64_t end, void *context) {
     const reduction *job = context;
     fold parts = job->parts;
-    _Alignas(64) double totals[STRIP_WIDTH];
+    _Alignas(64) double totals[STRIP_WIDTH] = {0};
     for (int64_t piece = first; piece < end; piece++) {
         int64_t chunk = piece / job->strips;
         int64_t row = chunk % job->chunks * job->chunk_rows;
