@@ -11,7 +11,10 @@ def pytorch_loss(label, left, right):
 
 def precise_loss(label, left, right):
     """The same, in a form whose tiny values and gradients do not cancel, even in f64."""
-    return -label * F.logsigmoid(left - right) - (1 - label) * F.logsigmoid(right - left)
+    gap = left - right
+    fixed = label.detach()
+    loss = -fixed * F.logsigmoid(gap) - (1 - fixed) * F.logsigmoid(-gap)
+    return loss - (label - fixed) * gap.detach()  # zero, but it carries the label's gradient
 
 
 def cases():

@@ -49,7 +49,9 @@ def masked_case(name, target, **attrs):
 
     logits = normal(5, 4)
     logits[:, 3] = -math.inf
-    return Case(name, "xent", [logits, target], function, attrs)
+    # The least probability on a masked class makes the loss infinite.
+    smooth = not target.is_floating_point()
+    return Case(name, "xent", [logits, target], function, attrs, smooth=smooth)
 
 
 def cases():
