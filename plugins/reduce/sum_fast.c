@@ -59,9 +59,12 @@ static void sum_columns(const float *x, int64_t step, int64_t rows, int64_t colu
     memset(out_totals, 0, (size_t)kit_round_up(columns, VEC_WIDTH) * sizeof *out_totals);
     for (int64_t first = 0; first < rows; first += RUN_LENGTH) {
         int64_t end = kit_min(first + RUN_LENGTH, rows);
+        /* The CPU does not foresee this order of reads, so ask for the next rows early. */
+        int64_t ahead = kit_min(RUN_LENGTH, rows - end) * step;
         for (int64_t column = 0; column < columns; column += VEC_WIDTH) {
             vec run = {0};
             for (int64_t row = first; row < end; row++) {
+                __builtin_prefetch(x + ahead + row * step + column);
                 run += vec_load_upto(x + row * step + column, columns - column);
             }
             add_widened(out_totals + column, run);

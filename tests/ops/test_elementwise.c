@@ -52,6 +52,18 @@ START_TEST(pixels_become_floats) {
 }
 END_TEST
 
+START_TEST(a_gradient_is_cast_back) {
+    op_job job = {.op = "cast",
+                  .attrs = "{'type': 'f16'}",
+                  .inputs = {TENSOR("f32[2]", 0.1, 2)},
+                  .upstream = TENSOR("f16[2]", 3, -0.5),
+                  .gradients = 1};
+    EACH_VARIANT (variant) {
+        assert_same_bits(op_run(&job, variant).gradients[0], TENSOR("f32[2]", 3, -0.5), "dx");
+    }
+}
+END_TEST
+
 START_TEST(channels_last_flows_through) {
     static const char *const others[] = {"f32[2,5,3,4]", "f32[2,5,1,1]", "f32[5,1,1]", "f32[]"};
     op_job job = {.op = "mul", .inputs = {TENSOR(others[_i], 3), TENSOR("f32[2,5,3,4]", 2)}};
@@ -108,6 +120,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, broadcasts_agree_with_the_reference, 0, 8);
     tcase_add_loop_test(tests, long_inputs_agree_with_the_reference, 0, 4);
     tcase_add_test(tests, pixels_become_floats);
+    tcase_add_test(tests, a_gradient_is_cast_back);
     tcase_add_loop_test(tests, channels_last_flows_through, 0, 4);
     tcase_add_test(tests, gradients_take_the_forms_that_fusions_match);
     tcase_add_test(tests, integer_extremes_are_defined);

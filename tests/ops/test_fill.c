@@ -89,6 +89,35 @@ START_TEST(a_number_depends_on_its_node_and_index) {
 }
 END_TEST
 
+/* Both halves of the seed and of the step must reach every kernel's generator. */
+START_TEST(a_number_depends_on_the_clock) {
+    static const int64_t clocks[][2] = {{0, 0}, {1, 0}, {1L << 40, 0}, {0, 1}, {0, 1L << 40}};
+    oprun_error error;
+    test_runtime *runtime = test_runtime_start((test_runtime_options){0});
+    model *source = model_from_json("{'nodes': [{'op': 'uniform', 'outputs': ['y']}]}");
+    session_request request = {.outputs = (const char *const[]){"y"}, .output_count = 1};
+    double drawn[2][5];
+    for (int fast = 0; fast < 2; fast++) {
+        session *run;
+        plan *work;
+        ASSERT_OK(session_create(source, runtime->plugins, runtime->runner,
+                                 fast ? 0 : PLAN_REFERENCE, &run, &error));
+        ASSERT_OK(session_plan(run, &request, &work, &error));
+        for (int index = 0; index < 5; index++) {
+            run->clock.seed = (uint64_t)clocks[index][0];
+            run->clock.step = clocks[index][1];
+            ASSERT_OK(session_run(run, work, NULL, &error));
+            drawn[fast][index] = oprun_load(plan_result(work, 0), 0);
+            ck_assert(drawn[fast][index] == drawn[0][index]);
+            ck_assert(index == 0 || drawn[fast][index] != drawn[fast][0]);
+        }
+        session_destroy(run);
+    }
+    model_destroy(source);
+    test_runtime_stop(runtime);
+}
+END_TEST
+
 START_TEST(bad_attributes_are_refused) {
     static const char *const cases[][3] = {
         {"constant", "{'value': [1, 2], 'shape': [3]}", "value has 2 numbers; f32[3]"},
@@ -115,6 +144,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, moments_are_those_of_the_distribution, 0, 2);
     tcase_add_test(tests, uniform_leaves_out_its_upper_end);
     tcase_add_test(tests, a_number_depends_on_its_node_and_index);
+    tcase_add_test(tests, a_number_depends_on_the_clock);
     tcase_add_test(tests, bad_attributes_are_refused);
     suite_add_tcase(suite, tests);
     return suite;

@@ -91,7 +91,6 @@ def conversions():
             function = partial(torch.Tensor.to, dtype=dtype)
             yield Case("types", "cast", [x], function, {"type": name}, gradients=[], slack=0)
     yield Case("toward zero", "cast", [reals([-2.9, -0.5])], torch.Tensor.int, {"type": "i32"})
-    yield Case("gradient", "cast", [normal(5)], torch.Tensor.double, {"type": "f64"})
 
     table = torch.tensor([0, 1, 0, -1, 2**60 + 1])
     for dtype in [torch.int64, torch.uint8]:

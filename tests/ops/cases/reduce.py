@@ -32,7 +32,8 @@ def cases():
         for keep in [False, True]:
             attrs = {"axes": axes, "keep_dims": keep}
             for op, function in [("reduce_sum", torch.sum), ("reduce_mean", mean_and_count)]:
-                yield Case("axes", op, [x], partial(function, dim=axes, keepdim=keep), attrs)
+                bound = partial(function, dim=axes, keepdim=keep)
+                yield Case("axes", op, [x], bound, attrs, smooth=x.numel() > 0)
     x = reals([[inf, 1, 2], [inf, -inf, 0], [1, 2, nan]])
     for axis in [0, 1]:
         function = partial(torch.sum, dim=axis)
