@@ -5,12 +5,14 @@
  * from the mean is under n variances, so at most log2(n) of 53 bits cancel. */
 #include "fast.h"
 
+#include "kit/prefetch.h"
 #include "kit/vec_wide.h"
 
 enum {
     BLOCK_ROWS = 8,      /* rows added in registers between visits to the partial sums */
     MIN_TASK_ROWS = 128, /* keeps the partial sums small beside the rows that they stand for */
     MAX_TASKS = 128,
+    PREFETCH_SLACK = 512, /* elements beyond one block, to cover the latency of memory */
 };
 
 typedef struct summing {
@@ -21,6 +23,7 @@ typedef struct summing {
     int64_t rows;
     int64_t channels;
     int64_t width; /* channels, in whole vectors; each task has two sums of this length */
+    int64_t lead;  /* elements by which prefetching runs ahead */
     int64_t task_rows;
     int64_t task_count;
 } summing;
@@ -28,6 +31,7 @@ typedef struct summing {
 static summing divide_rows(const oprun_tensor *x) {
     summing job = {.x = x->data, .rows = kit_bn_population(x), .channels = x->dims[1]};
     job.width = kit_round_up(job.channels, VEC_WIDTH);
+    job.lead = BLOCK_ROWS * job.channels + PREFETCH_SLACK;
     int64_t rows = kit_max(MIN_TASK_ROWS, KIT_GRAIN / kit_max(job.channels, 1));
     job.task_rows = kit_round_up(kit_max(rows, kit_divide_up(job.rows, MAX_TASKS)), BLOCK_ROWS);
     job.task_count = kit_max(kit_divide_up(job.rows, job.task_rows), 1);
@@ -51,25 +55,41 @@ VEC_INLINE vec arriving(const bn_operands *in, bn_terms terms, kit_bn_lanes bn, 
     return dy;
 }
 
+VEC_INLINE void prefetch(const summing *job, bn_terms terms, int64_t at) {
+    kit_prefetch(job->x, at);
+    if (terms != TERMS_MOMENTS) {
+        kit_prefetch(job->in.dy, at);
+    }
+    if (terms == TERMS_GATE || terms == TERMS_GATE_MORE) {
+        kit_prefetch(job->in.y, at);
+    }
+    if (terms == TERMS_GATE_MORE) {
+        kit_prefetch(job->in.more, at);
+    }
+}
+
 /* Adds rows [row, end) of one vector of channels to the task's sums. */
 VEC_INLINE void add_block(const summing *job, bn_terms terms, int64_t row, int64_t end,
                           int64_t channel, int64_t left, double *sums) {
     wide first = wide_load(sums + channel);
     wide second = wide_load(sums + job->width + channel);
-    wide origin = widen(vec_load_upto(job->x + channel, left));
+    wide origin = widen_upto(job->x + channel, left);
     kit_bn_lanes bn = {0};
     if (terms != TERMS_MOMENTS) {
         bn = kit_bn_load(job->in.table, job->channels, channel, left);
     }
-    for (; row < end; row++) {
+    /* Going down columns defeats the hardware's prefetcher, so fetch a later block in order. */
+    int64_t ahead = row * job->channels + channel * BLOCK_ROWS + job->lead;
+    for (; row < end; row++, ahead += VEC_WIDTH) {
+        prefetch(job, terms, ahead);
         int64_t at = row * job->channels + channel;
-        vec x = vec_load_upto(job->x + at, left);
         if (terms == TERMS_MOMENTS) {
-            wide d = widen(x);
+            wide d = widen_upto(job->x + at, left);
             d = (wide){d.low - origin.low, d.high - origin.high};
             first = wide_add(first, d);
-            second = wide_add(second, (wide){d.low * d.low, d.high * d.high});
+            second = wide_fma(d, d, second);
         } else {
+            vec x = vec_load_upto(job->x + at, left);
             vec g = arriving(&job->in, terms, bn, x, at, left);
             first = wide_add(first, widen(g));
             second = wide_add(second, widen(g * (x - bn.center)));

@@ -1,6 +1,8 @@
 /* The ops that bn's gradient rule and fusions emit; bn.h says what each computes. */
 #include "bn.h"
 
+#include "kit/rules.h"
+
 /* `other` may be NULL. */
 static oprun_status check_alike(const oprun_tensor *x, const oprun_tensor *other,
                                 oprun_error *error) {
@@ -72,17 +74,16 @@ const oprun_op bn_relu_op = {
     .size = sizeof(oprun_op),
     .name = "bn_relu",
     .inputs =
-        (const oprun_port[]){
-            REQUIRED("x"), REQUIRED("table"), OPTIONAL("other"), OPTIONAL("other_table"), {0}},
-    .outputs = (const oprun_port[]){{.name = "y"}, {0}},
+        KIT_PORTS(REQUIRED("x"), REQUIRED("table"), OPTIONAL("other"), OPTIONAL("other_table")),
+    .outputs = KIT_PORTS({.name = "y"}),
     .shape = relu_shape,
 };
 
 const oprun_op bn_grad_weights_op = {
     .size = sizeof(oprun_op),
     .name = "bn_grad_weights",
-    .inputs = (const oprun_port[]){BACKWARD_INPUTS, {0}},
-    .outputs = (const oprun_port[]){{.name = "d_weight"}, {.name = "d_bias"}, {0}},
+    .inputs = KIT_PORTS(BACKWARD_INPUTS),
+    .outputs = KIT_PORTS({.name = "d_weight"}, {.name = "d_bias"}),
     .attrs = backward_attrs,
     .shape = weights_shape,
 };
@@ -90,8 +91,8 @@ const oprun_op bn_grad_weights_op = {
 const oprun_op bn_grad_input_op = {
     .size = sizeof(oprun_op),
     .name = "bn_grad_input",
-    .inputs = (const oprun_port[]){BACKWARD_INPUTS, OPTIONAL("d_weight"), OPTIONAL("d_bias"), {0}},
-    .outputs = (const oprun_port[]){{.name = "dx"}, {0}},
+    .inputs = KIT_PORTS(BACKWARD_INPUTS, OPTIONAL("d_weight"), OPTIONAL("d_bias")),
+    .outputs = KIT_PORTS({.name = "dx"}),
     .attrs = backward_attrs,
     .shape = input_shape,
 };
@@ -99,8 +100,7 @@ const oprun_op bn_grad_input_op = {
 const oprun_op bn_gate_grad_op = {
     .size = sizeof(oprun_op),
     .name = "bn_gate_grad",
-    .inputs = (const oprun_port[]){BACKWARD_INPUTS, REQUIRED("y"), OPTIONAL("more"), {0}},
-    .outputs =
-        (const oprun_port[]){{.name = "gated"}, {.name = "d_weight"}, {.name = "d_bias"}, {0}},
+    .inputs = KIT_PORTS(BACKWARD_INPUTS, REQUIRED("y"), OPTIONAL("more")),
+    .outputs = KIT_PORTS({.name = "gated"}, {.name = "d_weight"}, {.name = "d_bias"}),
     .shape = gate_shape,
 };

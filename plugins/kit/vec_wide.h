@@ -23,6 +23,31 @@ VEC_INLINE wide widen(vec value) {
 #endif
 }
 
+/* widen(vec_load_upto()), without the shuffle where the halves can be loaded apart. */
+VEC_INLINE wide widen_upto(const float *source, int64_t left) {
+    if (left >= VEC_WIDTH) {
+#if VEC_WIDTH == 16
+        return (wide){_mm512_cvtps_pd(_mm256_loadu_ps(source)),
+                      _mm512_cvtps_pd(_mm256_loadu_ps(source + 8))};
+#elif VEC_WIDTH == 8
+        return (wide){_mm256_cvtps_pd(_mm_loadu_ps(source)),
+                      _mm256_cvtps_pd(_mm_loadu_ps(source + 4))};
+#endif
+    }
+    return widen(vec_load_upto(source, left));
+}
+
+/* a * b + c, rounded once where the instruction set can. */
+VEC_INLINE wide wide_fma(wide a, wide b, wide c) {
+#if VEC_WIDTH == 16
+    return (wide){_mm512_fmadd_pd(a.low, b.low, c.low), _mm512_fmadd_pd(a.high, b.high, c.high)};
+#elif VEC_WIDTH == 8
+    return (wide){_mm256_fmadd_pd(a.low, b.low, c.low), _mm256_fmadd_pd(a.high, b.high, c.high)};
+#else
+    return (wide){a.low * b.low + c.low, a.high * b.high + c.high};
+#endif
+}
+
 VEC_INLINE wide wide_add(wide a, wide b) {
     return (wide){a.low + b.low, a.high + b.high};
 }

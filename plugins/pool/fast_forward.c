@@ -1,6 +1,8 @@
 /* max_pool, avg_pool and bn_max_pool. A task owns whole rows of the output. */
 #include "fast.h"
 
+#include "kit/prefetch.h"
+
 typedef struct pooling {
     pool_window window;
     const float *x;
@@ -8,6 +10,7 @@ typedef struct pooling {
     float *y;
     uint8_t *argmax;
     float *picked;
+    int64_t lead; /* elements from a window to the one below it, which is prefetched */
 } pooling;
 
 /* One window. Tap (down, across) is at x[corner + down * row_step + across * column_step]. */
@@ -57,6 +60,7 @@ VEC_INLINE void pool_vector(const pooling *job, pool_kind kind, const patch *are
 #pragma GCC unroll 3
         for (int64_t across = area->columns.first; across < area->columns.end; across++) {
             int64_t at = area->corner + down * area->row_step + across * area->column_step;
+            kit_prefetch(job->x, at + channel + job->lead);
             vec x = vec_load_upto(job->x + at + channel, left);
             if (kind == POOL_AVERAGE) {
                 sum += x;
@@ -169,6 +173,7 @@ static oprun_status run(const oprun_call *call, oprun_error *error) {
         job.table = call->inputs[POOL_TABLE]->data;
     }
     int64_t line = job.window.columns.size * job.window.channels;
+    job.lead = kit_min(job.window.rows.stride, job.window.rows.size) * line;
     if (line > 0) {
         kit_for_ranges(call, job.window.images * job.window.rows.pooled,
                        kit_divide_up(KIT_GRAIN, line), pool_task, &job);

@@ -1,6 +1,7 @@
 /* global_avg_pool and its gradient. The pooled tensor has the same bytes in either layout. */
 #include "fast.h"
 
+#include "kit/prefetch.h"
 #include "kit/vec_wide.h"
 
 enum {
@@ -16,6 +17,7 @@ static void average_strip(const float *x, int64_t area, int64_t channels, int64_
         for (int64_t channel = 0; channel < width; channel += VEC_WIDTH) {
             vec sum = {0};
             for (int64_t position = first; position < end; position++) {
+                kit_prefetch(x, (position + BLOCK_ROWS) * channels + channel);
                 sum += vec_load_upto(x + position * channels + channel, width - channel);
             }
             wide_store(sums + channel, wide_add(wide_load(sums + channel), widen(sum)));

@@ -1,6 +1,8 @@
 /* Ports, shape rules and gradient rules. */
 #include "pool.h"
 
+#include "kit/rules.h"
+
 /* Gives `output` the shape that `node` pools `x` to. */
 static oprun_status pooled_like(const oprun_node *node, const oprun_tensor *x, oprun_tensor *output,
                                 pool_window *out_window, oprun_error *error) {
@@ -141,7 +143,7 @@ static const oprun_op max_pool = {
     .name = "max_pool",
     .help = "The largest value of each window, over one or two axes",
     .inputs = just_x,
-    .outputs = (const oprun_port[]){{.name = "y"}, SAVED("argmax"), {0}},
+    .outputs = KIT_PORTS({.name = "y"}, SAVED("argmax")),
     .attrs = max_attrs,
     .shape = forward_shape,
     .gradient = gradient,
@@ -171,8 +173,8 @@ static const oprun_op global_avg_pool = {
 static const oprun_op bn_max_pool = {
     .size = sizeof(oprun_op),
     .name = "bn_max_pool",
-    .inputs = (const oprun_port[]){FLOATS("x", 0), FLOATS("table", 0), {0}},
-    .outputs = (const oprun_port[]){{.name = "y"}, SAVED("argmax"), SAVED("picked"), {0}},
+    .inputs = KIT_PORTS(FLOATS("x", 0), FLOATS("table", 0)),
+    .outputs = KIT_PORTS({.name = "y"}, SAVED("argmax"), SAVED("picked")),
     .attrs = max_attrs,
     .shape = forward_shape,
 };
@@ -180,9 +182,7 @@ static const oprun_op bn_max_pool = {
 static const oprun_op max_pool_grad = {
     .size = sizeof(oprun_op),
     .name = "max_pool_grad",
-    .inputs =
-        (const oprun_port[]){
-            FLOATS("dy", 0), FLOATS("x", OPRUN_PORT_SHAPE_ONLY), ARGMAX_INPUT, {0}},
+    .inputs = KIT_PORTS(FLOATS("dy", 0), FLOATS("x", OPRUN_PORT_SHAPE_ONLY), ARGMAX_INPUT),
     .outputs = just_dx,
     .attrs = max_attrs,
     .shape = backward_shape,
@@ -208,13 +208,9 @@ static const oprun_op global_avg_pool_grad = {
 static const oprun_op bn_max_pool_grad = {
     .size = sizeof(oprun_op),
     .name = "bn_max_pool_grad",
-    .inputs = (const oprun_port[]){FLOATS("dy", 0),
-                                   FLOATS("x", 0),
-                                   ARGMAX_INPUT,
-                                   FLOATS("table", 0),
-                                   FLOATS("d_weight", OPRUN_PORT_OPTIONAL),
-                                   FLOATS("d_bias", OPRUN_PORT_OPTIONAL),
-                                   {0}},
+    .inputs =
+        KIT_PORTS(FLOATS("dy", 0), FLOATS("x", 0), ARGMAX_INPUT, FLOATS("table", 0),
+                  FLOATS("d_weight", OPRUN_PORT_OPTIONAL), FLOATS("d_bias", OPRUN_PORT_OPTIONAL)),
     .outputs = just_dx,
     .attrs = max_attrs,
     .shape = backward_shape,

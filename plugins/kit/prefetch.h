@@ -1,0 +1,14 @@
+/* For walks through memory that the hardware does not foresee. */
+#ifndef KIT_PREFETCH_H
+#define KIT_PREFETCH_H
+
+#include <stdint.h>
+
+/* Asks for the cache line of data[index]. A hint cannot fault, so the index may lie beyond the end;
+ * a pointer may not, hence the integer arithmetic. */
+static inline __attribute__((always_inline)) void kit_prefetch(const float *data, int64_t index) {
+    uintptr_t address = (uintptr_t)data + (uintptr_t)index * sizeof *data;
+    __builtin_prefetch((const void *)address); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+#endif

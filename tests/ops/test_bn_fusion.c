@@ -1,0 +1,183 @@
+/* The fusions around bn: where they apply, and that they change nothing. */
+#include "tests/ops/harness/harness.h"
+
+/* x0 and x5 are activations; x1 to x4 are weight, bias, mean and variance. */
+#define BN(x, y, attrs)                                                                            \
+    "{'op': 'bn', 'inputs': ['" x "', 'x1', 'x2', 'x3', 'x4'], 'outputs': [" y "], "               \
+    "'attrs': {" attrs "}},"
+#define NODE(op, inputs, y) "{'op': '" op "', 'inputs': [" inputs "], 'outputs': ['" y "']}"
+#define POOL(attrs) "{'op': 'max_pool', 'inputs': ['r'], 'outputs': ['y0'], 'attrs': {" attrs "}}"
+#define FIRST BN("x0", "'b', 'y1', 'y2'", "")
+#define FROZEN BN("x0", "'b', 'y1', 'y2'", "'mode': 'frozen'")
+#define RELU NODE("relu", "'b'", "r") ","
+
+typedef struct pattern {
+    const char *name;
+    const char *nodes;
+    const char *planned[2]; /* ops that the plan must hold */
+    const char *gone;       /* the start of op names that it must not */
+    bool rounds_apart;      /* its gradients may differ from the unfused ones in the last bits */
+} pattern;
+
+static const pattern patterns[] = {
+    {"relu", FIRST NODE("relu", "'b'", "y0"), {"bn_relu", "bn_grad_input"}, "relu", false},
+    {"frozen relu", FROZEN NODE("relu", "'b'", "y0"), {"bn_relu", "bn_grad_input"}, "relu", false},
+    {"residual",
+     FIRST NODE("add", "'x5', 'b'", "s") "," NODE("relu", "'s'", "y0"),
+     {"bn_relu", "bn_gate_grad"},
+     "relu",
+     false},
+    {"two bns, two readers",
+     FIRST BN("x5", "'c'", "") NODE("add", "'b', 'c'", "s") "," NODE("relu", "'s'", "r") "," NODE(
+         "tanh", "'r'", "t") "," NODE("sub", "'t', 'r'", "y0"),
+     {"bn_relu", "bn_gate_grad"},
+     "relu",
+     false},
+    {"tiles",
+     FIRST RELU POOL("'kernel': 2"),
+     {"bn_max_pool", "bn_max_pool_grad"},
+     "max_pool",
+     false},
+    {"frozen tiles",
+     FROZEN RELU POOL("'kernel': 2"),
+     {"bn_max_pool", "bn_max_pool_grad"},
+     "bn_relu",
+     false},
+    {"leftover",
+     FIRST RELU POOL("'kernel': 4"),
+     {"bn_max_pool", "bn_max_pool_grad"},
+     "bn_relu",
+     false},
+    {"overlap",
+     FIRST RELU POOL("'kernel': 3, 'stride': 2, 'pad': 1"),
+     {"bn_max_pool", "bn_max_pool_grad"},
+     "max_pool",
+     true},
+    {"dilated",
+     FIRST RELU POOL("'kernel': 2, 'dilation': 2"),
+     {"bn_relu", "max_pool"},
+     "bn_max_pool",
+     false},
+    {"bn read twice", FIRST RELU NODE("mul", "'r', 'b'", "y0"), {"relu", "bn"}, "bn_relu", false},
+};
+
+enum {
+    PATTERN_COUNT = sizeof patterns / sizeof *patterns,
+    CHANNELS = 19,
+};
+
+static op_job job_for(const pattern *tried, const char *shape) {
+    uint64_t seed = (uint64_t)(tried - patterns);
+    op_job job = {.label = tried->name,
+                  .nodes = text_of("[%s]", tried->nodes),
+                  .mode = OPRUN_MODE_TRAIN,
+                  .inputs = {tensor_random(shape, -1, 2, &seed)},
+                  .outputs = 7,
+                  .gradients = 7};
+    for (int port = 1; port <= 4; port++) {
+        job.inputs[port] =
+            tensor_random(text_of("f32[%d]", CHANNELS), port == 4 ? 0.5 : -1, 1, &seed);
+    }
+    if (strstr(tried->nodes, "x5")) {
+        job.inputs[5] = tensor_random(shape, -1, 1, &seed);
+        job.gradients |= 1u << 5;
+    }
+    job.upstream = tensor_random(oprun_shape(op_run(&job, OP_FAST).outputs[0]).text, -1, 1, &seed);
+    return job;
+}
+
+/* A tolerance of 0 demands the same bits. */
+static void assert_all_match(const oprun_tensor *const *actual, const oprun_tensor *const *expected,
+                             double tolerance, const char *what) {
+    for (int port = 0; port < OP_MAX_PORTS; port++) {
+        if (expected[port] && tolerance == 0) {
+            assert_same_bits(actual[port], expected[port], text_of("%s %d", what, port));
+        } else if (expected[port]) {
+            assert_close(actual[port], expected[port], tolerance, tolerance,
+                         text_of("%s %d", what, port));
+        }
+    }
+}
+
+static op_result run_unfused(const op_job *job, op_variant variant) {
+    variant.unfused = true;
+    return op_run(job, &variant);
+}
+
+START_TEST(fusing_and_threads_keep_the_bits) {
+    const pattern *tried = &patterns[_i];
+    op_job job = job_for(tried, text_of("f32[9,%d,18,22]", CHANNELS));
+    EACH_VARIANT (variant) {
+        if (!variant->staged) {
+            continue;
+        }
+        op_result apart = run_unfused(&job, *variant);
+        op_result fused = op_run(&job, variant);
+        ASSERT_CONTAINS(fused.kernels, text_of(" %s:fast ", tried->planned[0]));
+        ASSERT_CONTAINS(fused.kernels, text_of(" %s:fast ", tried->planned[1]));
+        ck_assert_msg(!strstr(fused.kernels, text_of(" %s", tried->gone)), "%s", fused.kernels);
+        assert_all_match(fused.outputs, apart.outputs, 0, "output");
+        assert_all_match(fused.gradients, apart.gradients, tried->rounds_apart ? 1e-5 : 0,
+                         "gradient");
+        for (int32_t threads = 2; threads <= 8; threads *= 4) {
+            op_variant threaded = *variant;
+            threaded.threads = threads;
+            op_result together = op_run(&job, &threaded);
+            assert_all_match(together.outputs, fused.outputs, 0, "threaded output");
+            assert_all_match(together.gradients, fused.gradients, 0, "threaded gradient");
+        }
+    }
+}
+END_TEST
+
+/* No fast kernel takes f64, so this runs the fused ops' reference kernels. */
+START_TEST(fused_references_equal_their_pieces) {
+    op_job narrow = job_for(&patterns[_i], text_of("f32[2,%d,6,5]", CHANNELS));
+    op_job job = op_widened(&narrow);
+    op_result apart = op_run(&job, OP_REFERENCE);
+    op_result fused = op_run(&job, OP_FAST);
+    ASSERT_CONTAINS(fused.kernels, text_of(" %s:reference ", patterns[_i].planned[0]));
+    assert_all_match(fused.outputs, apart.outputs, 1e-12, "output");
+    assert_all_match(fused.gradients, apart.gradients, 1e-12, "gradient");
+}
+END_TEST
+
+START_TEST(only_some_gradients_are_wanted) {
+    op_job job = job_for(&patterns[_i], text_of("f32[2,%d,6,4]", CHANNELS));
+    for (uint32_t wanted = 0; wanted <= 2; wanted++) {
+        job.gradients = wanted;
+        op_result apart = run_unfused(&job, *OP_FAST);
+        op_result fused = op_run(&job, OP_FAST);
+        assert_all_match(fused.outputs, apart.outputs, 0, "output");
+        assert_all_match(fused.gradients, apart.gradients, 1e-5, "gradient");
+    }
+}
+END_TEST
+
+/* With running statistics a NaN stays in its own place: here in a vector's body and in its tail. */
+START_TEST(nan_survives) {
+    op_job job = job_for(&patterns[_i], text_of("f32[1,%d,6,4]", CHANNELS));
+    job.mode = OPRUN_MODE_INFER;
+    oprun_store(job.inputs[0], 0, NAN);
+    oprun_store(job.inputs[0], (CHANNELS - 1) * 6 * 4, NAN);
+    op_result expected = op_run(&job, OP_REFERENCE);
+    ck_assert(isnan(oprun_load(expected.outputs[0], 0)));
+    EACH_VARIANT (variant) {
+        op_result fused = op_run(&job, variant);
+        assert_all_match(fused.outputs, expected.outputs, 1e-5, "output");
+        assert_all_match(fused.gradients, expected.gradients, 1e-5, "gradient");
+    }
+}
+END_TEST
+
+Suite *test_suite(void) {
+    Suite *suite = suite_create("bn_fusion");
+    TCase *tests = tcase_create("bn_fusion");
+    tcase_set_timeout(tests, 120);
+    tcase_add_loop_test(tests, fusing_and_threads_keep_the_bits, 0, PATTERN_COUNT);
+    tcase_add_loop_test(tests, fused_references_equal_their_pieces, 0, PATTERN_COUNT);
+    tcase_add_loop_test(tests, only_some_gradients_are_wanted, 0, PATTERN_COUNT);
+    tcase_add_loop_test(tests, nan_survives, 0, PATTERN_COUNT);
+    suite_add_tcase(suite, tests);
+    return suite;
+}
