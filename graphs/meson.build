@@ -1,0 +1,4 @@
+subdir('lib')
+
+install_data('multitask.graph', install_dir: graph_dir)
+install_data('bench/multitask.graph', 'bench/resnet50.graph', install_dir: graph_dir / 'bench')

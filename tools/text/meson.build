@@ -1,0 +1,14 @@
+text_compiler = declare_dependency(
+  link_with: static_library(
+    'oprun_text',
+    files(
+      'arguments.c', 'builtin.c', 'call.c', 'compile.c', 'declare.c', 'document.c', 'dot.c',
+      'dump.c', 'expression.c', 'lexer.c', 'node.c', 'operator.c', 'option.c',
+      'parse_expression.c', 'parse_statement.c', 'scope.c', 'source.c', 'statement.c', 'term.c',
+      'trace.c', 'training.c', 'weights.c',
+    ),
+    dependencies: core,
+    gnu_symbol_visibility: 'hidden',
+  ),
+  dependencies: core,
+)
