@@ -136,8 +136,8 @@ static oprun_status take_keyword(compiler *state, matcher *call, const argument 
     }
     oprun_error known = {""};
     for (int32_t i = 0; i < call->port_count + attrs_count(callee->attrs); i++) {
-        const char *other = i < call->port_count ? callee->ports[i].name
-                                                 : callee->attrs[i - call->port_count].name;
+        const char *other =
+            i < call->port_count ? callee->ports[i].name : callee->attrs[i - call->port_count].name;
         suggestion_consider(&search, other);
         error_append(&known, "%s%s", i > 0 ? ", " : "", other);
     }

@@ -115,16 +115,11 @@ static oprun_status run_option_named(compiler *state, const term *given, term *o
 }
 
 static const builtin builtins[] = {
-    {"int", 1, 1, TERM_REAL, run_int},
-    {"kind", 1, 1, TERM_NONE, run_kind},
-    {"len", 1, 1, TERM_LIST, run_len},
-    {"max", 2, 2, TERM_REAL, run_max},
-    {"min", 2, 2, TERM_REAL, run_min},
-    {"option", 1, 1, TERM_STRING, run_option_named},
-    {"range", 1, 3, TERM_INT, run_range},
-    {"sqrt", 1, 1, TERM_REAL, run_sqrt},
-    {"string", 1, 1, TERM_NONE, run_string},
-    {0},
+    {"int", 1, 1, TERM_REAL, run_int},       {"kind", 1, 1, TERM_NONE, run_kind},
+    {"len", 1, 1, TERM_LIST, run_len},       {"max", 2, 2, TERM_REAL, run_max},
+    {"min", 2, 2, TERM_REAL, run_min},       {"option", 1, 1, TERM_STRING, run_option_named},
+    {"range", 1, 3, TERM_INT, run_range},    {"sqrt", 1, 1, TERM_REAL, run_sqrt},
+    {"string", 1, 1, TERM_NONE, run_string}, {0},
 };
 
 const builtin *builtin_named(const char *name) {

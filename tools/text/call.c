@@ -32,8 +32,9 @@ static shared_block *find_shared(compiler *state, const char *name) {
 
 bool call_is_op(compiler *state, const expression *source) {
     return source->kind == EXPRESSION_CALL &&
-           (source->is_quoted || (!find_shared(state, source->text) &&
-                                  !find_block(state, source->text) && !builtin_named(source->text)));
+           (source->is_quoted ||
+            (!find_shared(state, source->text) && !find_block(state, source->text) &&
+             !builtin_named(source->text)));
 }
 
 static void suggest_blocks(const compiler *state, suggestion *search) {

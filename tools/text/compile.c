@@ -10,8 +10,8 @@ enum {
 static oprun_status start(compiler *state, const char *path) {
     static const char *const lists[] = {"inputs", "variables", "nodes", "outputs"};
     state->folder = path_folder(&state->pool, path);
-    state->globals = (scope){
-        .path = "", .is_claimed = true, .weights = POOL_NEW(&state->pool, weight_space, 1)};
+    state->globals =
+        (scope){.path = "", .is_claimed = true, .weights = POOL_NEW(&state->pool, weight_space, 1)};
     state->now.scope = &state->globals;
     state->kept = json_array();
     state->document = json_object();
@@ -79,8 +79,10 @@ static oprun_status compile(compiler *state, const char *path, model **out_model
 
 oprun_status compile_for_weights(const compiler *outer, const char *path, model **out_model) {
     if (outer->weights_depth == LIMIT_WEIGHTS_DEPTH) {
-        return fail(outer, "graphs take their weights from each other in a cycle, or a chain longer "
-                           "than the limit of %d", LIMIT_WEIGHTS_DEPTH);
+        return fail(outer,
+                    "graphs take their weights from each other in a cycle, or a chain longer "
+                    "than the limit of %d",
+                    LIMIT_WEIGHTS_DEPTH);
     }
     const text_options options = {outer->given->plugins, outer->given->library_folder, NULL};
     compiler state = {

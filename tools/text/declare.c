@@ -18,9 +18,9 @@ static oprun_status read_type(compiler *state, const expression *source, int32_t
     }
     *out_type = oprun_type_named(name);
     if (*out_type == 0) {
-        return fail_at(state, source->where,
-                       "unknown type '%s'; the types are f32, f64, f16, bf16, i64, i32, u8 and bool",
-                       name);
+        return fail_at(
+            state, source->where,
+            "unknown type '%s'; the types are f32, f64, f16, bf16, i64, i32, u8 and bool", name);
     }
     return OPRUN_OK;
 }

@@ -85,7 +85,8 @@ static void write_value(const writer *out, const json_t *value) {
     const char *text = json_string_value(value);
     size_t index;
     const json_t *item;
-    if (text && (strcmp(text, "inf") == 0 || strcmp(text, "-inf") == 0 || strcmp(text, "nan") == 0)) {
+    if (text &&
+        (strcmp(text, "inf") == 0 || strcmp(text, "-inf") == 0 || strcmp(text, "nan") == 0)) {
         fputs(text, out->stream);
     } else if (text) {
         write_quoted(out, text, '"');
@@ -136,8 +137,8 @@ static void write_names(const writer *out, const json_t *names, const char *abse
 }
 
 static void write_call(const writer *out, const char *callee, const json_t *inputs, json_t *attrs) {
-    bool is_function = builtin_named(callee) &&
-                       !(registry_op(out->plugins, callee) && json_is_string(json_array_get(inputs, 0)));
+    bool is_function = builtin_named(callee) && !(registry_op(out->plugins, callee) &&
+                                                  json_is_string(json_array_get(inputs, 0)));
     if (is_function) {
         write_quoted(out, callee, '`');
     } else {

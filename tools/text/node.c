@@ -45,7 +45,7 @@ static oprun_status probe(compiler *state, node_spec spec, const matched_argumen
 }
 
 oprun_status note_misfit(compiler *state, const json_t *entry, place where,
-                                const misfit **out_misfit) {
+                         const misfit **out_misfit) {
     misfit *made = POOL_NEW(&state->pool, misfit, 1);
     TRY_MEMORY(state, made && list_push(&state->pool, &state->misfits, made));
     made->at = trace_place(state, where);

@@ -94,8 +94,8 @@ static oprun_status join_strings(compiler *state, term left, term right, term *o
         out_value->folder = right.folder;
     }
     if (left.option) {
-        OPRUN_TRY(join_text(state, left.suffix ? left.suffix : "", "", right.text,
-                            &out_value->suffix));
+        OPRUN_TRY(
+            join_text(state, left.suffix ? left.suffix : "", "", right.text, &out_value->suffix));
     }
     return join_text(state, left.text, "", right.text, &out_value->text);
 }

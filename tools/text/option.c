@@ -2,8 +2,6 @@
 #include "core/base/path.h"
 #include "tools/text/compiler.h"
 
-#include <stdlib.h>
-
 /* What may follow an option's default. A dump needs them; people seldom do. */
 typedef struct option_marks {
     const char *help;
@@ -73,7 +71,8 @@ static oprun_status term_from_json(compiler *state, const json_t *value, const c
         return term_make_list(state, items, count, out_value);
     }
     if (json_is_string(value)) {
-        *out_value = (term){.kind = TERM_STRING, .text = json_string_value(value), .folder = folder};
+        *out_value =
+            (term){.kind = TERM_STRING, .text = json_string_value(value), .folder = folder};
     } else if (json_is_real(value)) {
         *out_value = (term){.kind = TERM_REAL, .real = json_real_value(value)};
     } else if (json_is_integer(value)) {
@@ -95,9 +94,6 @@ static oprun_status apply_setting(compiler *state, text_option *option, const ch
     TRY_IN(option_parse(like, text, &parsed, state->error), state->error, "--set %s", option->name);
     TRY_MEMORY(state, keep(state, parsed));
     OPRUN_TRY(term_from_json(state, parsed, working_folder, &option->value));
-    if (is_real && option->value.kind == TERM_STRING) {
-        option->value = (term){.kind = TERM_REAL, .real = strtod(option->value.text, NULL)};
-    }
     return store_value(state, option);
 }
 
