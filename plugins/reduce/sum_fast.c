@@ -1,7 +1,7 @@
 /* Fast reduce_sum, reduce_mean and their gradients, where the summed axes are neighbours in memory.
  * Only a few terms at a time are added in f32; those sums go on in f64, so the error does not grow
  * with the length. */
-#include "kit/vec.h"
+#include "kit/vec_wide.h"
 #include "reduce.h"
 
 enum {
@@ -28,13 +28,8 @@ static reduction reduction_of(const oprun_tensor *x, const oprun_value *attrs, b
     return job;
 }
 
-/* A loop of fixed length, which compilers turn into vector code. */
-VEC_INLINE void add_widened(double *restrict totals, vec terms) {
-    float lanes[VEC_WIDTH];
-    vec_store(lanes, terms);
-    for (int lane = 0; lane < VEC_WIDTH; lane++) {
-        totals[lane] += lanes[lane];
-    }
+VEC_INLINE void add_widened(double *totals, vec terms) {
+    wide_store(totals, wide_add(wide_load(totals), widen(terms)));
 }
 
 static double sum_contiguous(const float *x, int64_t count) {
