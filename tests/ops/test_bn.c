@@ -171,6 +171,46 @@ START_TEST(a_refresh_forgets_the_past_and_weights_batches_equally) {
 }
 END_TEST
 
+#define VARIABLE(name, kind, type, shape, value)                                                   \
+    "{'name': '" name "', 'kind': '" kind "', 'type': '" type "', 'shape': " shape ","             \
+    " 'init': {'op': 'constant', 'attrs': {'value': " value "}}}"
+
+/* With the relu fused, the bn node has no y of its own, but must still update its variables. */
+START_TEST(only_a_good_step_moves_the_running_statistics) {
+    model *source = model_from_json(text_of(
+        "{'inputs': [{'name': 'x', 'type': 'f32', 'shape': ['batch', 1]}],"
+        " 'variables': [%s, %s, %s, %s],"
+        " 'nodes': [{'op': 'bn', 'inputs': ['x', 'w', null, 'mean', 'var', 'k'], 'outputs': ['b']},"
+        "  {'op': 'relu', 'inputs': ['b'], 'outputs': ['r']},"
+        "  {'op': 'reduce_mean', 'inputs': ['r'], 'outputs': ['loss']},"
+        "  {'op': 'constant', 'outputs': ['rate'], 'attrs': {'value': 0.1}}],"
+        " 'recipe': {'loss': 'loss', 'optimizer': {'op': 'sgd', 'inputs': ['rate']}}}",
+        VARIABLE("w", "weight", "f32", "[1]", "1"), VARIABLE("mean", "buffer", "f32", "[1]", "0"),
+        VARIABLE("var", "buffer", "f32", "[1]", "1"), VARIABLE("k", "buffer", "i64", "[]", "0")));
+    oprun_tensor *x = TENSOR("f32[2,1]", 1, 3);
+    x->name = "x";
+    const oprun_tensor *feeds[] = {x};
+    session_request request = {.job = JOB_TRAIN, .feeds = feeds, .feed_count = 1};
+    test_runtime *runtime = test_runtime_start((test_runtime_options){0});
+    oprun_error error;
+    session *run;
+    plan *work;
+    ASSERT_OK(session_create(source, runtime->plugins, runtime->runner, 0, &run, &error));
+    ASSERT_OK(session_plan(run, &request, &work, &error));
+    ASSERT_OK(session_run(run, work, feeds, &error));
+    oprun_store(x, 0, INFINITY);
+    ck_assert_int_eq(session_run(run, work, feeds, &error), OPRUN_FAULT);
+    const tensor_set *variables = &source->tensors;
+    assert_same_bits(tensor_set_find(variables, "mean"), TENSOR("f32[1]", 0.2), "mean");
+    assert_same_bits(tensor_set_find(variables, "var"), TENSOR("f32[1]", 1.1), "variance");
+    assert_same_bits(tensor_set_find(variables, "k"), TENSOR("i64[]", 1), "batches");
+    assert_close(tensor_set_find(variables, "w"), TENSOR("f32[1]", 0.95), 0, 1e-6, "weight");
+    session_destroy(run);
+    model_destroy(source);
+    test_runtime_stop(runtime);
+}
+END_TEST
+
 START_TEST(fast_kernels_match_the_reference) {
     static const char *const shapes[] = {"f32[5,37,13,17]", "f32[300,130]", "f32[7,1,5003]",
                                          "f32[3,32,19,23]"};
@@ -200,6 +240,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, an_empty_batch_changes_nothing);
     tcase_add_test(tests, bad_nodes_are_refused);
     tcase_add_loop_test(tests, a_refresh_forgets_the_past_and_weights_batches_equally, 0, 2);
+    tcase_add_test(tests, only_a_good_step_moves_the_running_statistics);
     tcase_add_loop_test(tests, fast_kernels_match_the_reference, 0, 4);
     suite_add_tcase(suite, tests);
     return suite;
