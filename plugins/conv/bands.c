@@ -62,7 +62,8 @@ static conv_band band_from(const conv_axis *axis, conv_side side, int64_t first,
         .partner_step = of_inputs ? 1 : axis->stride,
     };
     band.count = kit_divide_up(end - first, band.step);
-    for (int64_t tap = 0; tap < axis->taps; tap++) {
+    for (int64_t number = 0; number < axis->taps; number++) {
+        int64_t tap = of_inputs ? axis->taps - 1 - number : number;
         int64_t output = first;
         if (of_inputs) {
             int64_t distance = first - conv_reach(axis, 0, tap);
@@ -77,7 +78,7 @@ static conv_band band_from(const conv_axis *axis, conv_side side, int64_t first,
             band.count = kit_min(band.count, opens - output);
         } else if (output < closes) {
             band.count = kit_min(band.count, closes - output);
-            add_tap(&band, tap, of_inputs ? output : conv_reach(axis, output, tap));
+            add_tap(&band, number, of_inputs ? output : conv_reach(axis, output, tap));
         }
     }
     return band;
@@ -110,6 +111,31 @@ conv_band conv_band_of_tap(const conv_axis *axis, conv_range range, int64_t tap)
         .partner = conv_reach(axis, first, tap),
         .partner_step = axis->stride,
     };
+}
+
+/* The lowest or the highest position on the other side that the windows of `range` cover. */
+static int64_t outermost_partner(const conv_axis *axis, conv_side side, conv_range range,
+                                 bool highest) {
+    int64_t position = highest ? range.first + range.count - 1 : range.first;
+    int64_t last_tap = axis->taps - 1;
+    int64_t partner = side == CONV_OUTPUTS
+                          ? conv_reach(axis, position, highest ? last_tap : 0)
+                          : (position - conv_reach(axis, 0, highest ? 0 : last_tap)) / axis->stride;
+    return kit_max(kit_min(partner, conv_partner_size(axis, side) - 1), 0);
+}
+
+conv_range conv_box_partners(const conv_geometry *shape, conv_side side, const conv_box *box,
+                             int64_t *out_step) {
+    int64_t ends[2];
+    for (int highest = 0; highest < 2; highest++) {
+        int64_t image = box->images.first + (highest ? box->images.count - 1 : 0);
+        int64_t line = image * conv_partner_size(&shape->height, side) +
+                       outermost_partner(&shape->height, side, box->rows, highest);
+        ends[highest] = line * conv_partner_size(&shape->width, side) +
+                        outermost_partner(&shape->width, side, box->columns, highest);
+    }
+    *out_step = side == CONV_OUTPUTS && shape->width.taps == 1 ? shape->width.stride : 1;
+    return (conv_range){ends[0], (ends[1] - ends[0]) / *out_step + 1};
 }
 
 bool conv_suits_bands(const oprun_node *node) {

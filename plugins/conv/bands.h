@@ -31,7 +31,8 @@ conv_grid conv_grid_of(int64_t images, int64_t height, int64_t width, int64_t mo
 conv_box conv_grid_box(const conv_grid *grid, int64_t index);
 
 /* Pixel i of a band lies at first + i * step. Its j-th tap is number tap + j * tap_step, and meets
- * the other side's pixel at partner + i * partner_step + j * partner_tap_step. */
+ * the other side's pixel at partner + i * partner_step + j * partner_tap_step. Bands of inputs
+ * number the taps from the far end, so that on either side later taps meet later partners. */
 typedef struct conv_band {
     int64_t count;
     int64_t first;
@@ -50,11 +51,20 @@ typedef enum conv_side {
     CONV_INPUTS,
 } conv_side;
 
+static inline int64_t conv_partner_size(const conv_axis *axis, conv_side side) {
+    return side == CONV_OUTPUTS ? axis->input : axis->output;
+}
+
 /* Walks the bands that cover `range`, starting from a zeroed band; false after the last. */
 bool conv_next_band(const conv_axis *axis, conv_side side, conv_range range, conv_band *band);
 
 /* The outputs in `range` that meet an input through this one tap; there may be none. */
 conv_band conv_band_of_tap(const conv_axis *axis, conv_range range, int64_t tap);
+
+/* The pixels of the other side that a box meets, as a hint for fetching them: the span from the
+ * first to the last in memory order, thinned out by `*out_step` where a stride skips columns. */
+conv_range conv_box_partners(const conv_geometry *shape, conv_side side, const conv_box *box,
+                             int64_t *out_step);
 
 /* Whether the fast kernels take this node. */
 bool conv_suits_bands(const oprun_node *node);

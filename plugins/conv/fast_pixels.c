@@ -22,8 +22,6 @@ typedef struct pixel_job {
     conv_side side;
     int64_t depth;   /* the source's channels in one group */
     int64_t columns; /* the target's */
-    int64_t source_height;
-    int64_t source_width;
     int64_t pass_depth;
     int64_t passes;
     int64_t group_panels;
@@ -44,6 +42,7 @@ typedef struct weight_slab {
     conv_range depth; /* both within the group */
     conv_range columns;
     float *packed;
+    gemm_upcoming *upcoming;
 } weight_slab;
 
 static pixel_job job_of(const oprun_node *node, conv_side side) {
@@ -54,8 +53,6 @@ static pixel_job job_of(const oprun_node *node, conv_side side) {
         .side = side,
         .depth = forward ? shape.in_channels : shape.out_channels,
         .columns = forward ? shape.out_channels : shape.in_channels,
-        .source_height = forward ? shape.height.input : shape.height.output,
-        .source_width = forward ? shape.width.input : shape.width.output,
     };
     int64_t width = gemm_padded(kit_min(job.columns, GEMM_PANEL));
     int64_t taps = conv_taps(&shape);
@@ -64,9 +61,9 @@ static pixel_job job_of(const oprun_node *node, conv_side side) {
     job.group_panels = kit_divide_up(job.columns, GEMM_PANEL);
     job.panels = shape.groups * job.group_panels;
 
-    /* A task takes at least 64 columns, so that it writes whole cache lines. */
     int64_t panel_weights = taps * job.depth * width;
-    job.task_panels = kit_even_piece(job.panels, kit_max(TASK_WEIGHTS / panel_weights, 64 / width));
+    job.task_panels =
+        kit_even_piece(job.panels, kit_max(TASK_WEIGHTS / panel_weights, GEMM_STRIP / width));
     job.box_tasks = kit_divide_up(job.panels, job.task_panels);
     int64_t pixels = kit_min(TASK_WORK / panel_weights, TASK_TARGET / width) / job.task_panels;
     int64_t phases = forward ? 1 : kit_min(shape.height.stride * shape.width.stride, 4);
@@ -114,9 +111,10 @@ static void pack_slab(const pixel_job *job, const weight_slab *slab) {
                   slab->packed);
         return;
     }
+    float *last_tap = slab->packed + (taps - 1) * tap_stride;
     for (int64_t level = 0; level < slab->depth.count; level++) {
         gemm_matrix kernels = {weights + level * filter, slab->columns.count, taps, taps};
-        gemm_pack_transposed(kernels, taps, tap_stride, slab->packed + level * width);
+        gemm_pack_transposed(kernels, taps, -tap_stride, last_tap + level * width);
     }
 }
 
@@ -129,7 +127,11 @@ static void pack_slabs(const oprun_call *call, int64_t first, int64_t end, void 
     }
 }
 
-/* The first channel of the target that a slab feeds. */
+/* The first channels that a slab reads and writes. */
+static int64_t source_channel(const pixel_job *job, const weight_slab *slab) {
+    return slab->group * job->depth + slab->depth.first;
+}
+
 static int64_t target_channel(const pixel_job *job, const weight_slab *slab) {
     return slab->group * job->columns + slab->columns.first;
 }
@@ -141,8 +143,8 @@ static void multiply_bands(const pixel_job *job, const weight_slab *slab, conv_r
         return;
     }
     int64_t source_pixel = job->shape.groups * job->depth;
-    int64_t source_row = job->source_width * source_pixel;
-    int64_t source_image = job->source_height * source_row;
+    int64_t source_row = conv_partner_size(&job->shape.width, job->side) * source_pixel;
+    int64_t source_image = conv_partner_size(&job->shape.height, job->side) * source_row;
     int64_t target_pixel = job->shape.groups * job->columns;
     int64_t target_row = job->grid.whole[2] * target_pixel;
     int64_t target_image = job->grid.whole[1] * target_row;
@@ -153,7 +155,7 @@ static void multiply_bands(const pixel_job *job, const weight_slab *slab, conv_r
 
     gemm_block block = {
         .a = job->source + images.first * source_image + down->partner * source_row +
-             across->partner * source_pixel + slab->group * job->depth + slab->depth.first,
+             across->partner * source_pixel + source_channel(job, slab),
         .b = slab->packed + down->tap * tap_row + across->tap * tap,
         .c = target + images.first * target_image + down->first * target_row +
              across->first * target_pixel + target_channel(job, slab),
@@ -165,6 +167,7 @@ static void multiply_bands(const pixel_job *job, const weight_slab *slab, conv_r
                   {across->taps, across->partner_tap_step * source_pixel, across->tap_step * tap},
                   {down->taps, down->partner_tap_step * source_row, down->tap_step * tap_row}},
         .accumulate = slab->depth.first > 0,
+        .upcoming = slab->upcoming,
         .bias = job->bias ? job->bias + target_channel(job, slab) : NULL,
     };
     if (!has_taps) {
@@ -191,6 +194,20 @@ static void finish_box(const pixel_job *job, const conv_box *box, conv_range cha
                      box->pixels.count, stride);
 }
 
+static void expect_source(const pixel_job *job, const weight_slab *slab, const conv_box *box,
+                          gemm_upcoming *upcoming) {
+    int64_t step;
+    conv_range pixels = conv_box_partners(&job->shape, job->side, box, &step);
+    int64_t stride = job->shape.groups * job->depth;
+    const float *first = job->source + pixels.first * stride + source_channel(job, slab);
+    gemm_expect(upcoming, (gemm_matrix){first, pixels.count, slab->depth.count, step * stride});
+}
+
+static void expect_weights(const pixel_job *job, const weight_slab *slab, gemm_upcoming *upcoming) {
+    int64_t count = conv_taps(&job->shape) * slab->depth.count * gemm_padded(slab->columns.count);
+    gemm_expect(upcoming, (gemm_matrix){slab->packed, 1, count, count});
+}
+
 static void compute_box(void *context, int64_t index, void *scratch) {
     (void)scratch;
     const pixel_job *job = context;
@@ -202,6 +219,19 @@ static void compute_box(void *context, int64_t index, void *scratch) {
     for (int64_t pass = 0; pass < job->passes; pass++) {
         for (int64_t panel = first; panel < end; panel++) {
             slab = slab_of(job, panel, pass);
+            gemm_upcoming upcoming = {0};
+            if (pass == 0 && panel == first) {
+                expect_source(job, &slab, &box, &upcoming);
+            }
+            if (panel + 1 < end) {
+                weight_slab next = slab_of(job, panel + 1, pass);
+                expect_weights(job, &next, &upcoming);
+            } else if (pass + 1 < job->passes) {
+                weight_slab next = slab_of(job, first, pass + 1);
+                expect_weights(job, &next, &upcoming);
+                expect_source(job, &next, &box, &upcoming);
+            }
+            slab.upcoming = &upcoming;
             multiply_box(job, &slab, &box);
         }
     }

@@ -7,19 +7,23 @@
 #include "kit/gemm/sums.h"
 
 enum {
-    /* Pixels in one pass: their panel of dy stays close while every row goes over it. */
-    BOX_PIXELS = 200,
-    /* The most rows and columns in a task's block, whose sums stay in L2. */
+    /* Pixels in one pass: their panel of dy stays close while every row goes over it. Each tap or
+     * band is a product of its own, so the more of those, the more pixels they need. */
+    POINTWISE_BOX_PIXELS = 128,
+    TAP_BOX_PIXELS = 200,
+    WINDOW_BOX_PIXELS = 800,
+    /* The limits of a task's block, whose sums stay in L2. */
     BLOCK_ROWS = 576,
     BLOCK_CHANNELS = 256,
     BLOCK_SUMS = 1 << 15,
-    /* The pixels are split toward this many tasks, while adding up the parts stays cheap. */
+    /* The pixels are split toward this many tasks a group, while adding the parts stays cheap. */
     MANY_TASKS = 64,
-    LEAST_PART_PIXELS = 768,
+    LEAST_PART_PIXELS = 1024,
 };
 
 typedef struct weight_job {
     conv_geometry shape;
+    bool by_windows;
     conv_grid grid;
     int64_t block_channels; /* input channels */
     int64_t channel_blocks;
@@ -32,31 +36,34 @@ typedef struct weight_job {
 
 /* What a task works on at one time: one box of pixels and one panel of its block. */
 typedef struct weight_pass {
+    int64_t part;
     int64_t group;
     conv_range channels; /* both within the group */
     conv_range columns;
     conv_box box;
     const float *dy; /* [pixel of the box][column] */
     float *sums;     /* [channel][tap][column] */
+    gemm_upcoming *upcoming;
 } weight_pass;
 
 static weight_job job_of(const oprun_node *node) {
     conv_geometry shape = conv_flat_geometry(node);
-    weight_job job = {
-        .shape = shape,
-        .grid = conv_grid_of(shape.images, shape.height.output, shape.width.output, BOX_PIXELS),
-    };
     int64_t taps = conv_taps(&shape);
+    weight_job job = {.shape = shape, .by_windows = shape.in_channels < GEMM_TILE_ROWS};
+    int64_t box_pixels = taps == 1 ? POINTWISE_BOX_PIXELS : TAP_BOX_PIXELS;
+    job.grid = conv_grid_of(shape.images, shape.height.output, shape.width.output,
+                            job.by_windows ? WINDOW_BOX_PIXELS : box_pixels);
     job.block_channels =
         kit_even_piece(shape.in_channels, kit_min(BLOCK_ROWS / taps, BLOCK_CHANNELS));
     job.channel_blocks = kit_divide_up(shape.in_channels, job.block_channels);
-    int64_t columns = kit_max(BLOCK_SUMS / (job.block_channels * taps), 64);
+    int64_t columns = kit_max(BLOCK_SUMS / (job.block_channels * taps), GEMM_STRIP);
     job.block_columns = kit_round_up(kit_even_piece(shape.out_channels, columns), GEMM_PANEL);
     job.column_blocks = kit_divide_up(shape.out_channels, job.block_columns);
     job.blocks = shape.groups * job.channel_blocks * job.column_blocks;
 
     int64_t pixels = shape.images * shape.height.output * shape.width.output;
-    job.parts = kit_max(kit_min(MANY_TASKS / job.blocks, pixels / LEAST_PART_PIXELS), 1);
+    int64_t parts = kit_min(MANY_TASKS * shape.groups / job.blocks, pixels / LEAST_PART_PIXELS);
+    job.parts = kit_max(kit_min(parts, job.grid.boxes), 1);
     return job;
 }
 
@@ -64,6 +71,23 @@ static weight_job job_of(const oprun_node *node) {
 static int64_t sums_per_task(const weight_job *job) {
     return job->block_channels * conv_taps(&job->shape) *
            kit_min(job->block_columns, gemm_padded(job->shape.out_channels));
+}
+
+static gemm_matrix x_of(const weight_job *job, const weight_pass *pass) {
+    int64_t step;
+    conv_range pixels = conv_box_partners(&job->shape, CONV_OUTPUTS, &pass->box, &step);
+    int64_t stride = job->shape.groups * job->shape.in_channels;
+    const float *x = job->call->inputs[CONV_X]->data;
+    x += pixels.first * stride + pass->group * job->shape.in_channels + pass->channels.first;
+    return (gemm_matrix){x, pixels.count, pass->channels.count, step * stride};
+}
+
+static gemm_matrix dy_of(const weight_job *job, const weight_pass *pass) {
+    int64_t stride = job->shape.groups * job->shape.out_channels;
+    const float *dy = job->call->inputs[CONV_DY]->data;
+    dy += pass->box.pixels.first * stride + pass->group * job->shape.out_channels;
+    return (gemm_matrix){dy + pass->columns.first, pass->box.pixels.count, pass->columns.count,
+                         stride};
 }
 
 static void multiply_bands(const weight_job *job, const weight_pass *pass, const conv_band *down,
@@ -95,6 +119,7 @@ static void multiply_bands(const weight_job *job, const weight_pass *pass, const
                   {down->count, down->partner_step * x_row, dy_row},
                   {box->images.count, x_image, box->rows.count * dy_row}},
         .accumulate = true,
+        .upcoming = pass->upcoming,
     };
     gemm_multiply(&block);
 }
@@ -122,64 +147,97 @@ static void multiply_by_windows(const weight_job *job, const weight_pass *pass) 
 }
 
 static void multiply_pass(const weight_job *job, weight_pass *pass, float *panel) {
-    int64_t stride = job->shape.groups * job->shape.out_channels;
-    const float *dy = job->call->inputs[CONV_DY]->data;
-    pass->dy = dy + pass->box.pixels.first * stride + pass->group * job->shape.out_channels +
-               pass->columns.first;
-    if (stride != pass->columns.count || stride % VEC_WIDTH != 0) {
-        gemm_pack((gemm_matrix){pass->dy, pass->box.pixels.count, pass->columns.count, stride},
-                  panel);
+    gemm_matrix dy = dy_of(job, pass);
+    pass->dy = dy.data;
+    if (dy.stride != dy.columns || dy.columns % VEC_WIDTH != 0) {
+        gemm_pack(dy, panel);
         pass->dy = panel;
     }
-    if (pass->channels.count < GEMM_TILE_ROWS) {
+    if (job->by_windows) {
         multiply_by_windows(job, pass);
     } else {
         multiply_by_taps(job, pass);
     }
 }
 
-/* Moves finished sums into the weight's own order, in the output or in a part of the workspace. */
-static void store_panel(const weight_job *job, const weight_pass *pass, int64_t part) {
+/* The last pass over a panel, after which its sums go into the weight's own order: into the
+ * output, or into a part of the workspace. */
+static void finish_panel(const weight_job *job, weight_pass *pass, float *panel) {
     const oprun_call *call = job->call;
     int64_t taps = conv_taps(&job->shape);
     int64_t filter = job->shape.in_channels * taps;
     int64_t corner = (pass->group * job->shape.out_channels + pass->columns.first) * filter +
                      pass->channels.first * taps;
     float *parts = job->parts > 1 ? call->workspace : call->outputs[0]->data;
+    float *target = parts + pass->part * oprun_count(call->outputs[0]) + corner;
     gemm_matrix sums = {pass->sums, pass->channels.count * taps, pass->columns.count,
                         gemm_padded(pass->columns.count)};
-    gemm_unpack_transposed(sums, filter, parts + part * oprun_count(call->outputs[0]) + corner);
+    gemm_expect(pass->upcoming, (gemm_matrix){target, sums.columns, sums.rows, filter});
+    multiply_pass(job, pass, panel);
+    gemm_unpack_transposed(sums, filter, target);
     if (job->parts == 1) {
         oprun_wrote_rows(call, 0, corner, sums.rows, sums.columns, filter);
     }
 }
 
-static void compute_block(void *context, int64_t index, void *scratch) {
-    const weight_job *job = context;
+/* A task's passes go box by box, and within a box panel by panel. */
+typedef struct weight_task {
+    weight_pass common;
+    conv_range columns;
+    int64_t panels;
+    conv_range boxes;
+} weight_task;
+
+static weight_task task_of(const weight_job *job, int64_t index, float *sums) {
     int64_t part = index / job->blocks;
     int64_t block = index % job->blocks;
-    weight_pass pass = {
-        .group = block / job->column_blocks / job->channel_blocks,
-        .channels.first = block / job->column_blocks % job->channel_blocks * job->block_channels,
+    int64_t channel = block / job->column_blocks % job->channel_blocks * job->block_channels;
+    int64_t column = block % job->column_blocks * job->block_columns;
+    weight_task task = {
+        .common.part = part,
+        .common.group = block / job->column_blocks / job->channel_blocks,
+        .common.channels = {channel,
+                            kit_min(job->block_channels, job->shape.in_channels - channel)},
+        .common.sums = sums,
+        .columns = {column, kit_min(job->block_columns, job->shape.out_channels - column)},
+        .boxes.first = part * job->grid.boxes / job->parts,
     };
-    pass.channels.count =
-        kit_min(job->block_channels, job->shape.in_channels - pass.channels.first);
-    int64_t rows = pass.channels.count * conv_taps(&job->shape);
-    int64_t first_column = block % job->column_blocks * job->block_columns;
-    int64_t columns = kit_min(job->block_columns, job->shape.out_channels - first_column);
-    float *sums = scratch;
-    memset(sums, 0, rows * gemm_padded(columns) * sizeof(float));
+    task.boxes.count = (part + 1) * job->grid.boxes / job->parts - task.boxes.first;
+    task.panels = kit_divide_up(task.columns.count, GEMM_PANEL);
+    return task;
+}
 
-    int64_t end_box = (part + 1) * job->grid.boxes / job->parts;
-    for (int64_t box = part * job->grid.boxes / job->parts; box < end_box; box++) {
-        pass.box = conv_grid_box(&job->grid, box);
-        for (int64_t done = 0; done < columns; done += GEMM_PANEL) {
-            pass.columns = (conv_range){first_column + done, kit_min(GEMM_PANEL, columns - done)};
-            pass.sums = sums + done * rows;
-            multiply_pass(job, &pass, sums + sums_per_task(job));
-            if (box == end_box - 1) {
-                store_panel(job, &pass, part);
+static weight_pass pass_of(const weight_job *job, const weight_task *task, int64_t index) {
+    weight_pass pass = task->common;
+    int64_t done = index % task->panels * GEMM_PANEL;
+    pass.box = conv_grid_box(&job->grid, task->boxes.first + index / task->panels);
+    pass.columns.first = task->columns.first + done;
+    pass.columns.count = kit_min(GEMM_PANEL, task->columns.count - done);
+    pass.sums += done * pass.channels.count * conv_taps(&job->shape);
+    return pass;
+}
+
+static void compute_block(void *context, int64_t index, void *scratch) {
+    const weight_job *job = context;
+    weight_task task = task_of(job, index, scratch);
+    float *panel = (float *)scratch + sums_per_task(job);
+    memset(scratch, 0, sums_per_task(job) * sizeof(float));
+    int64_t passes = task.boxes.count * task.panels;
+    for (int64_t i = 0; i < passes; i++) {
+        weight_pass pass = pass_of(job, &task, i);
+        gemm_upcoming upcoming = {0};
+        pass.upcoming = &upcoming;
+        if (i + 1 < passes) {
+            weight_pass next = pass_of(job, &task, i + 1);
+            gemm_expect(&upcoming, dy_of(job, &next));
+            if ((i + 1) % task.panels == 0) {
+                gemm_expect(&upcoming, x_of(job, &next));
             }
+        }
+        if (i + task.panels < passes) {
+            multiply_pass(job, &pass, panel);
+        } else {
+            finish_panel(job, &pass, panel);
         }
     }
 }

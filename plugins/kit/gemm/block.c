@@ -1,27 +1,63 @@
 #include "block.h"
 
-/* The tile's arrays become registers only if every loop over them is unrolled. */
-#define UNROLLED _Pragma("GCC unroll 8")
+enum {
+    LINE = 16, /* elements in a cache line */
+    /* Lines fetched ahead, and the steps of depth between fetches: about what memory delivers. */
+    FETCH_LINES = 4,
+    FETCH_PERIOD = 4,
+    BATCH_ROWS = 48 * GEMM_TILE_ROWS,
+};
 
+/* Where each row starts in A and in C. */
 typedef struct tile {
-    const float *a[GEMM_TILE_ROWS];
-    float *c[GEMM_TILE_ROWS];
+    const float *const *a;
+    float *const *c;
 } tile;
 
 typedef vec tile_sums[GEMM_TILE_ROWS][GEMM_TILE_VECTORS];
 
-VEC_INLINE void add_run(const tile *at, int height, int width, gemm_loop run, int64_t a_offset,
-                        const float *b, tile_sums sums) {
+VEC_INLINE void fetch_some(gemm_upcoming *upcoming) {
+    gemm_matrix *matrix = upcoming->queue;
+    if (matrix->rows == 0) {
+        return;
+    }
+    int64_t column = upcoming->column;
+    GEMM_UNROLLED
+    for (int line = 0; line < FETCH_LINES; line++) {
+        __builtin_prefetch(matrix->data + kit_min(column + line * LINE, matrix->columns - 1), 0, 2);
+    }
+    upcoming->column = column + FETCH_LINES * LINE;
+    if (upcoming->column < matrix->columns) {
+        return;
+    }
+    upcoming->column = 0;
+    if (--matrix->rows > 0) {
+        matrix->data += matrix->stride;
+    } else {
+        matrix[0] = matrix[1];
+        matrix[1] = matrix[2];
+        matrix[2] = matrix[3];
+    }
+}
+
+VEC_INLINE void add_run(tile at, int height, int width, gemm_loop run, int64_t a_offset,
+                        const float *b, gemm_upcoming *upcoming, tile_sums sums) {
     int64_t b_offset = 0;
     int64_t left = run.count;
     do {
+        if (upcoming && (left & (FETCH_PERIOD - 1)) == 0) {
+            fetch_some(upcoming);
+        }
         vec b_row[GEMM_TILE_VECTORS];
-        UNROLLED for (int v = 0; v < width; v++) {
+        GEMM_UNROLLED
+        for (int v = 0; v < width; v++) {
             b_row[v] = vec_load(b + b_offset + v * VEC_WIDTH);
         }
-        UNROLLED for (int row = 0; row < height; row++) {
-            vec a = vec_splat(at->a[row][a_offset]);
-            UNROLLED for (int v = 0; v < width; v++) {
+        GEMM_UNROLLED
+        for (int row = 0; row < height; row++) {
+            vec a = vec_splat(at.a[row][a_offset]);
+            GEMM_UNROLLED
+            for (int v = 0; v < width; v++) {
                 sums[row][v] = vec_fma(a, b_row[v], sums[row][v]);
             }
         }
@@ -31,32 +67,43 @@ VEC_INLINE void add_run(const tile *at, int height, int width, gemm_loop run, in
 }
 
 /* `last` is the number of columns in a row's last vector. */
-VEC_INLINE void finish_tile(const gemm_block *block, const tile *at, int height, int width,
-                            int last, tile_sums sums) {
-    bool accumulate = block->accumulate;
-    const float *bias = block->bias;
-    UNROLLED for (int row = 0; row < height; row++) {
-        float *c = at->c[row];
-        const float *addend = accumulate ? c : bias;
-        if (addend) {
-            UNROLLED for (int v = 0; v < width; v++) {
-                sums[row][v] +=
-                    vec_load_upto(addend + v * VEC_WIDTH, v < width - 1 ? VEC_WIDTH : last);
-            }
-        }
-        UNROLLED for (int v = 0; v < width; v++) {
+VEC_INLINE void store_tile(tile at, int height, int width, int last, tile_sums sums) {
+    GEMM_UNROLLED
+    for (int row = 0; row < height; row++) {
+        float *c = at.c[row];
+        GEMM_UNROLLED
+        for (int v = 0; v < width; v++) {
             vec_store_upto(c + v * VEC_WIDTH, sums[row][v], v < width - 1 ? VEC_WIDTH : last);
         }
     }
 }
 
-VEC_INLINE void multiply_tile(const gemm_block *block, const tile *at, int height, int width) {
+VEC_INLINE void finish_tile(const gemm_block *block, tile at, int height, int width, int last,
+                            tile_sums sums) {
+    if (block->accumulate || block->bias) {
+        GEMM_UNROLLED
+        for (int row = 0; row < height; row++) {
+            const float *addend = block->accumulate ? at.c[row] : block->bias;
+            GEMM_UNROLLED
+            for (int v = 0; v < width; v++) {
+                sums[row][v] +=
+                    vec_load_upto(addend + v * VEC_WIDTH, v < width - 1 ? VEC_WIDTH : last);
+            }
+        }
+    }
+    store_tile(at, height, width, last, sums);
+}
+
+VEC_INLINE void multiply_tile(const gemm_block *block, tile at, int height, int width,
+                              gemm_upcoming *upcoming) {
     const gemm_loop *depth = block->depth;
     tile_sums sums;
-    UNROLLED for (int row = 0; row < height; row++) {
-        UNROLLED for (int v = 0; v < width; v++) {
+    GEMM_UNROLLED
+    for (int row = 0; row < height; row++) {
+        GEMM_UNROLLED
+        for (int v = 0; v < width; v++) {
             sums[row][v] = vec_splat(0);
-            __builtin_prefetch(at->c[row] + v * VEC_WIDTH, 1);
+            __builtin_prefetch(at.c[row] + v * VEC_WIDTH, 1);
         }
     }
     for (int64_t outer = 0; outer < depth[2].count; outer++) {
@@ -64,12 +111,23 @@ VEC_INLINE void multiply_tile(const gemm_block *block, const tile *at, int heigh
         int64_t b_offset = outer * depth[2].step;
         int64_t left = depth[1].count;
         do {
-            add_run(at, height, width, depth[0], a_offset, block->b + b_offset, sums);
+            add_run(at, height, width, depth[0], a_offset, block->b + b_offset, upcoming, sums);
             a_offset += depth[1].a_step;
             b_offset += depth[1].step;
         } while (--left > 0);
     }
-    finish_tile(block, at, height, width, (int)block->columns - (width - 1) * VEC_WIDTH, sums);
+    int last = (int)block->columns - (width - 1) * VEC_WIDTH;
+    if (last >= VEC_WIDTH) {
+        finish_tile(block, at, height, width, VEC_WIDTH, sums);
+    } else {
+        finish_tile(block, at, height, width, last, sums);
+    }
+}
+
+VEC_INLINE void multiply_tiles(const gemm_block *block, tile at, int count, int height, int width) {
+    for (int i = 0; i < count; i++) {
+        multiply_tile(block, (tile){at.a + i * height, at.c + i * height}, height, width, NULL);
+    }
 }
 
 /* One function for each height and width of a tile. */
@@ -83,13 +141,25 @@ VEC_INLINE void multiply_tile(const gemm_block *block, const tile *at, int heigh
         action(6, width)
 
 #define DEFINE_TILE(height, width)                                                                 \
-    static void multiply_##height##x##width(const gemm_block *block, const tile *at) {             \
-        multiply_tile(block, at, height, width);                                                   \
+    static void multiply_##height##x##width(const gemm_block *block, tile at, int count) {         \
+        multiply_tiles(block, at, count, height, width);                                           \
     }
 #define DEFINE_TILES(width) EACH_HEIGHT(DEFINE_TILE, width)
 EACH_WIDTH(DEFINE_TILES)
 
-typedef void (*tile_kernel)(const gemm_block *block, const tile *at);
+/* Does whole tiles, up to `count`, for as long as there is something to fetch; returns how many. */
+static __attribute__((noinline)) int multiply_and_fetch(const gemm_block *block, tile at,
+                                                        int count) {
+    gemm_upcoming *upcoming = block->upcoming;
+    int done = 0;
+    for (; upcoming && upcoming->queue[0].rows > 0 && done < count; done++) {
+        tile next = {at.a + done * GEMM_TILE_ROWS, at.c + done * GEMM_TILE_ROWS};
+        multiply_tile(block, next, GEMM_TILE_ROWS, GEMM_TILE_VECTORS, upcoming);
+    }
+    return done;
+}
+
+typedef void (*tile_kernel)(const gemm_block *block, tile at, int count);
 
 #define LIST_TILE(height, width) multiply_##height##x##width,
 #define LIST_TILES(width) {EACH_HEIGHT(LIST_TILE, width)},
@@ -114,12 +184,35 @@ static void simplify(const gemm_loop *loops, gemm_loop *out_loops) {
     }
 }
 
-/* The last two tiles share what is left, since a very low tile cannot keep the multipliers busy. */
-static int next_height(int64_t rows_left) {
-    if (rows_left >= 2 * GEMM_TILE_ROWS) {
-        return GEMM_TILE_ROWS;
+/* Rows whose addresses have been worked out, a batch at a time. */
+typedef struct row_list {
+    int count;
+    const float *a[BATCH_ROWS];
+    float *c[BATCH_ROWS];
+} row_list;
+
+static tile tile_at(const row_list *rows, int row) {
+    return (tile){rows->a + row, rows->c + row};
+}
+
+static void multiply_rows(const gemm_block *block, const row_list *rows) {
+    /* A very low tile cannot keep the multipliers busy, so the last two share what is left. */
+    int rest = rows->count % GEMM_TILE_ROWS;
+    if (rest > 0 && rows->count > GEMM_TILE_ROWS) {
+        rest += GEMM_TILE_ROWS;
     }
-    return (int)(rows_left > GEMM_TILE_ROWS ? (rows_left + 1) / 2 : rows_left);
+    int whole = (rows->count - rest) / GEMM_TILE_ROWS;
+    int done =
+        block->columns == GEMM_PANEL ? multiply_and_fetch(block, tile_at(rows, 0), whole) : 0;
+    const tile_kernel *kernels = tile_kernels[(block->columns - 1) / VEC_WIDTH];
+    if (done < whole) {
+        kernels[GEMM_TILE_ROWS - 1](block, tile_at(rows, done * GEMM_TILE_ROWS), whole - done);
+    }
+    while (rest > 0) {
+        int height = rest > GEMM_TILE_ROWS ? (rest + 1) / 2 : rest;
+        kernels[height - 1](block, tile_at(rows, rows->count - rest), 1);
+        rest -= height;
+    }
 }
 
 void gemm_multiply(const gemm_block *block) {
@@ -129,26 +222,25 @@ void gemm_multiply(const gemm_block *block) {
     if (block->depth[0].count == 0) {
         simple.depth[2].count = 0;
     }
-    const tile_kernel *kernels = tile_kernels[(block->columns - 1) / VEC_WIDTH];
-    const gemm_loop *rows = simple.rows;
-    int64_t rows_left = rows[0].count * rows[1].count * rows[2].count;
-    int height = next_height(rows_left);
-    int filled = 0;
-    tile at;
-    for (int64_t outer = 0; outer < rows[2].count; outer++) {
-        for (int64_t middle = 0; middle < rows[1].count; middle++) {
-            const float *a = block->a + outer * rows[2].a_step + middle * rows[1].a_step;
-            float *c = block->c + outer * rows[2].step + middle * rows[1].step;
-            for (int64_t inner = 0; inner < rows[0].count; inner++) {
-                at.a[filled] = a + inner * rows[0].a_step;
-                at.c[filled] = c + inner * rows[0].step;
-                if (++filled == height) {
-                    kernels[height - 1](&simple, &at);
-                    rows_left -= height;
-                    height = next_height(rows_left);
-                    filled = 0;
+    const gemm_loop *loops = simple.rows;
+    gemm_loop run = loops[0];
+    row_list rows;
+    int count = 0;
+    for (int64_t outer = 0; outer < loops[2].count; outer++) {
+        for (int64_t middle = 0; middle < loops[1].count; middle++) {
+            const float *a = block->a + outer * loops[2].a_step + middle * loops[1].a_step;
+            float *c = block->c + outer * loops[2].step + middle * loops[1].step;
+            for (int64_t inner = 0; inner < run.count; inner++) {
+                rows.a[count] = a + inner * run.a_step;
+                rows.c[count] = c + inner * run.step;
+                if (++count == BATCH_ROWS) {
+                    rows.count = count;
+                    multiply_rows(&simple, &rows);
+                    count = 0;
                 }
             }
         }
     }
+    rows.count = count;
+    multiply_rows(&simple, &rows);
 }

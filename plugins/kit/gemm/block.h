@@ -10,11 +10,20 @@
 #include "kit/split.h"
 #include "kit/vec.h"
 
+/* Arrays of vectors become registers only if every loop over them is unrolled in full. */
+#if defined(__clang__)
+#define GEMM_UNROLLED _Pragma("clang loop unroll(full)")
+#else
+#define GEMM_UNROLLED _Pragma("GCC unroll 16")
+#endif
+
 enum {
     /* A tile's sums, one row of B and one element of A fill the registers. */
     GEMM_TILE_ROWS = 6,
     GEMM_TILE_VECTORS = VEC_REGISTERS / 8,
     GEMM_PANEL = GEMM_TILE_VECTORS * VEC_WIDTH,
+    /* The fewest columns worth a task, on any instruction set: several cache lines of each row. */
+    GEMM_STRIP = 64,
     GEMM_LOOPS = 3,
 };
 
@@ -25,6 +34,33 @@ typedef struct gemm_loop {
     int64_t step; /* through C in a loop over rows, through B in a loop over the depth */
 } gemm_loop;
 
+typedef struct gemm_matrix {
+    const float *data;
+    int64_t rows;
+    int64_t columns;
+    int64_t stride; /* between rows */
+} gemm_matrix;
+
+/* Up to three matrices that will be read soon. Multiplications fetch them into L2 a few lines at a
+ * time from their inner loop, so that memory and the multipliers work side by side; fetched in
+ * bursts, they would stall the core as long as reading them does. */
+typedef struct gemm_upcoming {
+    gemm_matrix queue[4]; /* ends at the first without rows */
+    int64_t column;       /* how far the top row of the first has been fetched */
+} gemm_upcoming;
+
+/* Adds to a queue that started zeroed; does nothing if it is full. */
+static inline void gemm_expect(gemm_upcoming *upcoming, gemm_matrix matrix) {
+    for (int i = 0; i < 3; i++) {
+        if (upcoming->queue[i].rows == 0) {
+            bool is_dense = matrix.stride == matrix.columns && matrix.rows > 0;
+            upcoming->queue[i] =
+                is_dense ? (gemm_matrix){matrix.data, 1, matrix.rows * matrix.columns, 0} : matrix;
+            return;
+        }
+    }
+}
+
 typedef struct gemm_block {
     const float *a;
     const float *b; /* each row is read in whole vectors: gemm_padded(columns) elements */
@@ -34,6 +70,7 @@ typedef struct gemm_block {
     gemm_loop depth[GEMM_LOOPS]; /* likewise; without the first, the product is zero */
     bool accumulate;             /* adds to C; otherwise C is never read */
     const float *bias;           /* added to every row unless accumulating; may be NULL */
+    gemm_upcoming *upcoming;     /* may be NULL */
 } gemm_block;
 
 /* Each element's terms are added in the order of the depth loops, whatever tile it falls in. */

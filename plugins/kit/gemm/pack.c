@@ -1,7 +1,5 @@
 #include "pack.h"
 
-#define UNROLLED _Pragma("GCC unroll 16")
-
 #if VEC_WIDTH == 16
 #define ZIP_LOW 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23
 #define ZIP_HIGH 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31
@@ -22,13 +20,16 @@
 /* A perfect shuffle rotates the bits of an element's index by one; after log2(VEC_WIDTH) of them
  * its row and column have changed places. */
 VEC_INLINE void transpose_square(vec *square) {
-    UNROLLED for (int round = 0; round < __builtin_ctz(VEC_WIDTH); round++) {
+    GEMM_UNROLLED
+    for (int round = 0; round < __builtin_ctz(VEC_WIDTH); round++) {
         vec zipped[VEC_WIDTH];
-        UNROLLED for (int i = 0; i < VEC_WIDTH / 2; i++) {
+        GEMM_UNROLLED
+        for (int i = 0; i < VEC_WIDTH / 2; i++) {
             zipped[2 * i] = SHUFFLE(square[i], square[i + VEC_WIDTH / 2], ZIP_LOW);
             zipped[2 * i + 1] = SHUFFLE(square[i], square[i + VEC_WIDTH / 2], ZIP_HIGH);
         }
-        UNROLLED for (int i = 0; i < VEC_WIDTH; i++) {
+        GEMM_UNROLLED
+        for (int i = 0; i < VEC_WIDTH; i++) {
             square[i] = zipped[i];
         }
     }
@@ -41,12 +42,14 @@ VEC_INLINE void load_transposed(const gemm_matrix *source, int64_t row, int64_t 
     int64_t rows = source->rows - row;
     int64_t columns = source->columns - column;
     if (rows >= VEC_WIDTH && columns >= VEC_WIDTH) {
-        UNROLLED for (int i = 0; i < VEC_WIDTH; i++) {
+        GEMM_UNROLLED
+        for (int i = 0; i < VEC_WIDTH; i++) {
             out_square[i] = vec_load(corner + i * source->stride);
         }
     } else {
         int count = (int)kit_min(columns, VEC_WIDTH);
-        UNROLLED for (int i = 0; i < VEC_WIDTH; i++) {
+        GEMM_UNROLLED
+        for (int i = 0; i < VEC_WIDTH; i++) {
             out_square[i] =
                 i < rows ? vec_load_part(corner + i * source->stride, count) : vec_splat(0);
         }
@@ -72,7 +75,8 @@ void gemm_pack_transposed(gemm_matrix source, int64_t piles, int64_t pile_stride
         for (int64_t column = 0; column < source.columns; column += VEC_WIDTH) {
             vec square[VEC_WIDTH];
             load_transposed(&source, row, column, square);
-            UNROLLED for (int i = 0; i < VEC_WIDTH; i++) {
+            GEMM_UNROLLED
+            for (int i = 0; i < VEC_WIDTH; i++) {
                 if (column + i < source.columns) {
                     vec_store(panel + top + pile * pile_stride, square[i]);
                     pile = pile + 1 < piles ? pile + 1 : 0;
@@ -88,7 +92,8 @@ void gemm_unpack_transposed(gemm_matrix panel, int64_t target_stride, float *tar
         for (int64_t row = 0; row < panel.rows; row += VEC_WIDTH) {
             vec square[VEC_WIDTH];
             load_transposed(&panel, row, column, square);
-            UNROLLED for (int i = 0; i < VEC_WIDTH; i++) {
+            GEMM_UNROLLED
+            for (int i = 0; i < VEC_WIDTH; i++) {
                 if (column + i < panel.columns) {
                     vec_store_upto(target + (column + i) * target_stride + row, square[i],
                                    panel.rows - row);

@@ -4,13 +4,6 @@
 
 #include "block.h"
 
-typedef struct gemm_matrix {
-    const float *data;
-    int64_t rows;
-    int64_t columns;
-    int64_t stride; /* between rows */
-} gemm_matrix;
-
 /* Copies rows to `panel`, gemm_padded(columns) apart and filled up with zeros. */
 #define gemm_pack KIT_NAME(gemm_pack)
 void gemm_pack(gemm_matrix source, float *panel);

@@ -7,9 +7,8 @@
 #include "sums.h"
 
 enum {
-    STRIP = 64,
-    /* The rows of B in one pass: a packed panel stays in L1. */
-    PASS_DEPTH = 8192 / GEMM_PANEL,
+    /* The rows of B in one pass, over which a tile stays in its registers. */
+    PASS_DEPTH = 256,
     /* Rows share the cost of packing B, so blocks shrink only for want of tasks. */
     MOST_ROWS = 384,
     LEAST_ROWS = 48,
@@ -48,14 +47,14 @@ typedef struct share {
 } share;
 
 static product product_of(const gemm_shape *shape) {
-    product work = {.shape = *shape, .strips = kit_divide_up(shape->columns, STRIP)};
+    product work = {.shape = *shape, .strips = kit_divide_up(shape->columns, GEMM_STRIP)};
     work.row_blocks = kit_divide_up(shape->rows, MOST_ROWS);
     int64_t parts =
         kit_min(MANY_TASKS / (work.row_blocks * work.strips), shape->depth / LEAST_PART_DEPTH);
     work.part_depth = gemm_padded(kit_divide_up(shape->depth, kit_max(parts, 1)));
     work.parts = kit_divide_up(shape->depth, work.part_depth);
 
-    int64_t row_work = gemm_padded(kit_min(shape->columns, STRIP)) * work.part_depth;
+    int64_t row_work = gemm_padded(kit_min(shape->columns, GEMM_STRIP)) * work.part_depth;
     int64_t least_rows = kit_max(LEAST_ROWS, LEAST_TASK_WORK / row_work);
     int64_t blocks = kit_min(FEW_TASKS / (work.strips * work.parts), shape->rows / least_rows);
     work.block_rows = kit_divide_up(shape->rows, kit_max(blocks, work.row_blocks));
@@ -70,45 +69,75 @@ void gemm_product_needs(const gemm_shape *shape, oprun_needs *out_needs) {
     out_needs->scratch_bytes = sizeof(float) * PASS_DEPTH * GEMM_PANEL;
 }
 
-/* Points the block at its rows of B, from `level` and `column` on, packing them if that pays. */
-static void provide_b(const product *work, int64_t level, int64_t column, float *panel,
-                      gemm_block *block) {
+/* What a share reads of A and of B, as they are stored. */
+static gemm_matrix a_of(const product *work, const share *pass) {
     const gemm_shape *shape = &work->shape;
-    int64_t depth = block->depth[0].count;
-    block->b = panel;
-    block->depth[0].step = gemm_padded(block->columns);
+    if (shape->a_transposed) {
+        const float *a = work->a + pass->level * shape->rows + pass->row;
+        return (gemm_matrix){a, pass->depth, pass->rows, shape->rows};
+    }
+    const float *a = work->a + pass->row * shape->depth + pass->level;
+    return (gemm_matrix){a, pass->rows, pass->depth, shape->depth};
+}
+
+static gemm_matrix b_of(const product *work, const share *pass) {
+    const gemm_shape *shape = &work->shape;
     if (shape->b_transposed) {
-        const float *b = work->b + column * shape->depth + level;
-        gemm_pack_transposed((gemm_matrix){b, block->columns, depth, shape->depth}, 1, 0, panel);
-        return;
+        const float *b = work->b + pass->column * shape->depth + pass->level;
+        return (gemm_matrix){b, pass->columns, pass->depth, shape->depth};
     }
-    const float *b = work->b + level * shape->columns + column;
-    bool is_dense = shape->columns == block->columns;
-    bool is_read_once = block->rows[0].count <= GEMM_TILE_ROWS;
-    if (block->columns % VEC_WIDTH == 0 && (is_dense || is_read_once)) {
-        block->b = b;
-        block->depth[0].step = shape->columns;
+    const float *b = work->b + pass->level * shape->columns + pass->column;
+    return (gemm_matrix){b, pass->depth, pass->columns, shape->columns};
+}
+
+/* Points the block at B, packed if that is needed or pays. */
+static void provide_b(const product *work, const share *pass, float *panel, gemm_block *block) {
+    gemm_matrix b = b_of(work, pass);
+    block->b = panel;
+    block->depth[0].step = gemm_padded(pass->columns);
+    bool is_read_once = pass->rows <= GEMM_TILE_ROWS;
+    if (work->shape.b_transposed) {
+        gemm_pack_transposed(b, 1, 0, panel);
+    } else if (b.columns % VEC_WIDTH == 0 && (b.stride == b.columns || is_read_once)) {
+        block->b = b.data;
+        block->depth[0].step = b.stride;
     } else {
-        gemm_pack((gemm_matrix){b, depth, block->columns, shape->columns}, panel);
+        gemm_pack(b, panel);
     }
+}
+
+/* The same rows and columns, for at most one pass of the depth after `done`. */
+static share pass_of(const share *own, int64_t done) {
+    share pass = *own;
+    pass.level += done;
+    pass.depth = kit_min(PASS_DEPTH, own->depth - done);
+    return pass;
 }
 
 static void multiply_by_panels(const product *work, const share *own, float *panel) {
     const gemm_shape *shape = &work->shape;
-    int64_t row_step = shape->a_transposed ? 1 : shape->depth;
-    int64_t depth_step = shape->a_transposed ? shape->rows : 1;
     for (int64_t done = 0; done < own->depth; done += PASS_DEPTH) {
+        gemm_upcoming upcoming = {0};
+        if (done + PASS_DEPTH < own->depth) {
+            share next = pass_of(own, done + PASS_DEPTH);
+            gemm_expect(&upcoming, b_of(work, &next));
+            gemm_expect(&upcoming, a_of(work, &next));
+        }
         for (int64_t column = 0; column < own->columns; column += GEMM_PANEL) {
+            share pass = pass_of(own, done);
+            pass.column += column;
+            pass.columns = kit_min(GEMM_PANEL, own->columns - column);
             gemm_block block = {
-                .a = work->a + own->row * row_step + (own->level + done) * depth_step,
+                .a = a_of(work, &pass).data,
                 .c = own->c + column,
-                .columns = kit_min(GEMM_PANEL, own->columns - column),
-                .rows = {{own->rows, row_step, shape->columns}},
-                .depth = {{kit_min(PASS_DEPTH, own->depth - done), depth_step, 0}},
+                .columns = pass.columns,
+                .rows = {{pass.rows, shape->a_transposed ? 1 : shape->depth, shape->columns}},
+                .depth = {{pass.depth, shape->a_transposed ? shape->rows : 1, 0}},
                 .accumulate = done > 0,
                 .bias = own->bias ? own->bias + column : NULL,
+                .upcoming = &upcoming,
             };
-            provide_b(work, own->level + done, own->column + column, panel, &block);
+            provide_b(work, &pass, panel, &block);
             gemm_multiply(&block);
         }
     }
@@ -118,12 +147,12 @@ static void dot_products(const float *a, const float *const *b, int64_t depth, f
     vec sums[DOT_COLUMNS] = {{0}};
     for (int64_t level = 0; level < depth; level += VEC_WIDTH) {
         vec factor = vec_load_upto(a + level, depth - level);
-#pragma GCC unroll 4
+        GEMM_UNROLLED
         for (int i = 0; i < DOT_COLUMNS; i++) {
             sums[i] = vec_fma(factor, vec_load_upto(b[i] + level, depth - level), sums[i]);
         }
     }
-#pragma GCC unroll 4
+    GEMM_UNROLLED
     for (int i = 0; i < DOT_COLUMNS; i++) {
         out_sums[i] = vec_sum(sums[i]);
     }
@@ -156,11 +185,11 @@ static void multiply_share(void *context, int64_t index, void *scratch) {
     int64_t part = index / work->strips / work->row_blocks;
     share own = {
         .row = index / work->strips % work->row_blocks * work->block_rows,
-        .column = index % work->strips * STRIP,
+        .column = index % work->strips * GEMM_STRIP,
         .level = part * work->part_depth,
     };
     own.rows = kit_min(work->block_rows, shape->rows - own.row);
-    own.columns = kit_min(STRIP, shape->columns - own.column);
+    own.columns = kit_min(GEMM_STRIP, shape->columns - own.column);
     own.depth = kit_min(work->part_depth, shape->depth - own.level);
     own.bias = work->bias && part == 0 ? work->bias + own.column : NULL;
     int64_t corner = (part * shape->rows + own.row) * shape->columns + own.column;

@@ -16,12 +16,12 @@ static void sum_rows(const float *matrix, int64_t rows, int64_t columns, int64_t
     for (; column + STRIP <= columns; column += STRIP) {
         vec sums[STRIP_VECTORS] = {{0}};
         for (int64_t row = 0; row < rows; row++) {
-#pragma GCC unroll 4
+            GEMM_UNROLLED
             for (int v = 0; v < STRIP_VECTORS; v++) {
                 sums[v] += vec_load(matrix + row * stride + column + v * VEC_WIDTH);
             }
         }
-#pragma GCC unroll 4
+        GEMM_UNROLLED
         for (int v = 0; v < STRIP_VECTORS; v++) {
             vec_store(out_sums + column + v * VEC_WIDTH, sums[v]);
         }
