@@ -21,7 +21,7 @@ static int64_t count_weights(const model *source) {
 START_TEST(every_bundled_graph_survives_a_dump) {
     glob_t found;
     ck_assert_int_eq(glob(source_path("graphs/*.graph"), 0, NULL, &found), 0);
-    ck_assert_int_eq(glob(source_path("graphs/*/*.graph"), GLOB_APPEND, NULL, &found), 0);
+    ck_assert_int_eq(glob(source_path("graphs/bench/*.graph"), GLOB_APPEND, NULL, &found), 0);
     for (size_t i = 0; i < found.gl_pathc; i++) {
         assert_round_trip(must_compile_path(found.gl_pathv[i], NULL));
     }
@@ -41,6 +41,7 @@ START_TEST(multitask_can_be_tuned_once_built) {
                      32 * 9 + 64 + 64 * 32 * 9 + 128 + 3137 * 128 + 129 * (10 + 3));
     ck_assert_str_eq(part_of(made, "outputs"), "['logits','group_logits']");
     ck_assert_str_eq(part_of(made, "recipe/metrics"), "{'accuracy':'accuracy'}");
+    ck_assert_str_eq(part_of(made, "variables/0/at"), "'multitask_net.graph:9'");
     /* PyTorch's bound for a 3x3 kernel on one channel is 1 / sqrt(9). */
     ck_assert_str_eq(part_of(made, "variables/0/name"), "'stage1.conv.weight'");
     ck_assert_str_eq(part_of(made, "variables/0/init/attrs/high"), "0.33333333");

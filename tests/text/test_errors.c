@@ -116,6 +116,7 @@ END_TEST
 START_TEST(an_unreadable_file_is_named) {
     oprun_error error;
     model *made;
+    ASSERT_CONTAINS(refusal("", NULL), "net.graph:1:1: the file defines no input");
     ASSERT_FAILS(compile_path(scratch_path("no.graph"), NULL, &made, &error), OPRUN_INVALID,
                  "no.graph: No such file");
     ASSERT_FAILS(compile_path(scratch_path(""), NULL, &made, &error), OPRUN_INVALID, "directory");

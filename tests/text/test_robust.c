@@ -28,9 +28,13 @@ static const char *replace(const char *text, char letter, const char *with) {
 
 START_TEST(editors_do_not_change_the_result) {
     const char *variants[] = {
-        text_of("\xef\xbb\xbf%s", sample),  replace(sample, '\n', "\r\n"),
-        replace(sample, '\n', "\r"),        replace(sample, '\n', " \t\n"),
-        replace(sample, ',', ",\t"),        text_of("%.*s", (int)strlen(sample) - 1, sample),
+        text_of("\xef\xbb\xbf%s", sample),
+        replace(sample, '\n', "\r\n"),
+        replace(sample, '\n', "\r"),
+        replace(sample, '\n', " \t\n"),
+        replace(sample, ',', ",\t"),
+        replace(sample, ',', ",\xc2\xa0"),
+        text_of("%.*s", (int)strlen(sample) - 1, sample),
         text_of("%s\n\n# caf\xe9", sample),
     };
     model *clean = must_compile(sample, NULL);

@@ -48,6 +48,9 @@ static oprun_status build(compiler *state, const char *path, model **out_model) 
     OPRUN_TRY(finish_names(state));
     OPRUN_TRY(model_create(json_incref(state->document), path, out_model, state->error));
     OPRUN_TRY(load_weights(state, *out_model));
+    if (state->tensors.count == 0 && state->options.count == 0) {
+        return fail(state, "%s:1:1: the file defines no input, weight or node", path);
+    }
     oprun_status status = model_validate(*out_model, state->given->plugins, state->error);
     if (status == OPRUN_INVALID) {
         place_verdict(state);

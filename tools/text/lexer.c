@@ -57,11 +57,20 @@ static oprun_status copy_text(lexer *input, const char *text, size_t length, tok
     return out_token->text ? OPRUN_OK : no_memory(error);
 }
 
+/* Text pasted from a web page has no-break spaces. */
+static const char *after_spaces(const char *at) {
+    at += strspn(at, " \t\f");
+    while (strncmp(at, "\xc2\xa0", 2) == 0) {
+        at += 2 + strspn(at + 2, " \t\f");
+    }
+    return at;
+}
+
 /* Skips to the next token, and tells whether a line ended on the way. */
 static bool skip_blanks(place *position) {
     int32_t line = position->line;
     for (;;) {
-        position->at += strspn(position->at, " \t\f");
+        position->at = after_spaces(position->at);
         if (*position->at == '#') {
             position->at += strcspn(position->at, "\n");
         }
@@ -199,7 +208,7 @@ static oprun_status read_sign(lexer *input, token *out_token, oprun_error *error
 
 oprun_status lexer_next(lexer *input, token *out_token, oprun_error *error) {
     place start = input->position;
-    start.at += strspn(start.at, " \t");
+    start.at = after_spaces(start.at);
     bool line_ended = skip_blanks(&input->position);
     const char *at = input->position.at;
     const char *word = reserved_word(at);

@@ -204,8 +204,8 @@ oprun_status add_constant(compiler *state, const argument *number, int32_t type,
 oprun_status tensor_shape(compiler *state, const text_tensor *tensor, term *out_shape) {
     if (tensor->unknown) {
         state->failure = tensor->unknown->at;
-        return fail(state, "%s (%d stands for a symbol such as batch)", tensor->unknown->message,
-                    PROBE_SIZE);
+        return fail(state, "%s (with symbols such as batch at %d or %d)", tensor->unknown->message,
+                    PROBE_SIZE, SECOND_PROBE_SIZE);
     }
     const oprun_tensor *first = tensor->probes[0];
     const oprun_tensor *second = tensor->probes[1];

@@ -4,8 +4,12 @@
 
 trace trace_place(const compiler *state, place where) {
     trace found = {.where = where};
+    /* The file whose top level is running counts as the user's, even if the library holds it. */
+    const list *open = &state->including;
+    const source_file *running = open->count > 0 ? open->items[open->count - 1] : NULL;
     const block_call *call = state->now.call;
-    for (; call && found.where.file->is_library; call = call->outer) {
+    for (; call && found.where.file->is_library && found.where.file != running;
+         call = call->outer) {
         found.inside = where;
         found.where = call->where;
     }
