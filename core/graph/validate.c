@@ -2,7 +2,7 @@
 
 #include "core/graph/instantiate.h"
 #include "core/graph/update.h"
-#include "core/train/recipe.h"
+#include "core/store/recipe.h"
 
 #include <stdlib.h>
 

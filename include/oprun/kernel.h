@@ -26,6 +26,8 @@ typedef struct oprun_clock {
     int64_t step; /* steps finished before this one */
     int64_t epoch;
     int64_t steps_per_epoch;
+    int64_t first_row; /* rows of this pass over the data that came before this batch */
+    int64_t rows;      /* in this batch; 0 if no reader gave it */
 } oprun_clock;
 
 /* `scratch` is dirty, 64-byte aligned, and the task's own until it returns. */

@@ -41,8 +41,8 @@ typedef struct oprun_port {
 enum {
     OPRUN_MODE_INFER = 0,
     OPRUN_MODE_TRAIN,
-    /* Like INFER, but running statistics are measured anew, as the plain mean over batches 0 to
-     * clock->step. */
+    /* Like INFER, but running statistics are measured anew over one pass of the data, each batch
+     * weighted by its rows. clock->step counts the batches of the pass. */
     OPRUN_MODE_REFRESH,
 };
 
@@ -51,6 +51,12 @@ enum {
     OPRUN_PHASE_BACKWARD,
     OPRUN_PHASE_UPDATE,
 };
+
+static inline const char *oprun_phase_name(int32_t phase) {
+    return phase == OPRUN_PHASE_FORWARD    ? "forward"
+           : phase == OPRUN_PHASE_BACKWARD ? "backward"
+                                           : "update";
+}
 
 /* One use of an op, with known shapes. It outlives any kernel state made for it. */
 typedef struct oprun_node {

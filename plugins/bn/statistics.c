@@ -18,8 +18,14 @@ oprun_status bn_count_batch(const oprun_call *call, double *out_share, oprun_err
                               (long long)batches);
         }
         batches++;
-        bool is_plain_mean = refreshes || call->attrs[BN_MODE].integer == BN_MODE_CUMULATIVE;
-        *out_share = is_plain_mean ? 1 / (double)batches : call->attrs[BN_MOMENTUM].real;
+        bool is_cumulative = call->attrs[BN_MODE].integer == BN_MODE_CUMULATIVE;
+        *out_share = is_cumulative ? 1 / (double)batches : call->attrs[BN_MOMENTUM].real;
+        if (refreshes) {
+            /* Rows of the data, which a reshape may have spread over axis 0. */
+            double rows = (double)call->clock->rows;
+            double before = (double)call->clock->first_row;
+            *out_share = before > 0 ? rows / (before + rows) : 1;
+        }
     }
     if (call->outputs[BN_NEXT_BATCHES]) {
         *(int64_t *)call->outputs[BN_NEXT_BATCHES]->data = batches;

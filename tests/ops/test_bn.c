@@ -150,6 +150,8 @@ static void refresh(uint32_t flags, int64_t step, oprun_tensor *x, oprun_tensor 
     ASSERT_OK(session_create(source, runtime->plugins, runtime->runner, flags, &run, &error));
     ASSERT_OK(session_plan(run, &request, &work, &error));
     run->clock.step = step;
+    run->clock.first_row = 4 * step;
+    run->clock.rows = x->dims[0];
     ASSERT_OK(session_run(run, work, feeds, &error));
     for (int index = 0; index < 3; index++) {
         statistics[index] = tensor_as(plan_result(work, index), statistics[index]->type);
@@ -159,14 +161,14 @@ static void refresh(uint32_t flags, int64_t step, oprun_tensor *x, oprun_tensor 
     test_runtime_stop(runtime);
 }
 
-START_TEST(a_refresh_forgets_the_past_and_weights_batches_equally) {
+START_TEST(a_refresh_forgets_the_past_and_weights_batches_by_rows) {
     uint32_t flags = _i == 0 ? PLAN_REFERENCE : 0;
     oprun_tensor *statistics[] = {TENSOR("f32[1]", NAN), TENSOR("f32[1]", INFINITY),
                                   TENSOR("i64[]", 77)};
     refresh(flags, 0, TENSOR("f32[4,1]", 0, 2, 0, 2), statistics);
     refresh(flags, 1, TENSOR("f32[2,1]", 10, 12), statistics);
-    assert_close(statistics[0], TENSOR("f32[1]", (1 + 11) / 2.0), 1e-6, 0, "mean");
-    assert_close(statistics[1], TENSOR("f32[1]", (4 / 3.0 + 2) / 2), 1e-6, 0, "variance");
+    assert_close(statistics[0], TENSOR("f32[1]", 4.333333), 1e-6, 0, "mean");
+    assert_close(statistics[1], TENSOR("f32[1]", (4 * (4 / 3.0) + 2 * 2) / 6), 1e-6, 0, "variance");
     assert_same_bits(statistics[2], TENSOR("i64[]", 2), "batches");
 }
 END_TEST
@@ -239,7 +241,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_bad_value_spoils_only_its_channel);
     tcase_add_test(tests, an_empty_batch_changes_nothing);
     tcase_add_test(tests, bad_nodes_are_refused);
-    tcase_add_loop_test(tests, a_refresh_forgets_the_past_and_weights_batches_equally, 0, 2);
+    tcase_add_loop_test(tests, a_refresh_forgets_the_past_and_weights_batches_by_rows, 0, 2);
     tcase_add_test(tests, only_a_good_step_moves_the_running_statistics);
     tcase_add_loop_test(tests, fast_kernels_match_the_reference, 0, 4);
     suite_add_tcase(suite, tests);

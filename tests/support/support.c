@@ -10,6 +10,11 @@
 static pool strings;
 static char scratch_root[256];
 
+void assert_contains(const char *text, const char *part, const char *file, int line) {
+    ck_assert_msg(strstr(text, part), "%s:%d: '%s' is missing from: %.2000s", file, line, part,
+                  text);
+}
+
 const char *text_of(const char *format, ...) {
     char *text;
     va_list arguments;

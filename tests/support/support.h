@@ -12,8 +12,8 @@ Suite *test_suite(void);
 /* Fails the test with the message of the `error` in scope. */
 #define ASSERT_OK(call) ck_assert_msg((call) == OPRUN_OK, "%s: %s", #call, error.message)
 
-#define ASSERT_CONTAINS(text, part)                                                                \
-    ck_assert_msg(strstr(text, part) != NULL, "'%s' is missing from: %.2000s", part, text)
+#define ASSERT_CONTAINS(text, part) assert_contains(text, part, __FILE__, __LINE__)
+void assert_contains(const char *text, const char *part, const char *file, int line);
 
 /* The call must fail with `status`, and leave `part` in the `error` in scope. */
 #define ASSERT_FAILS(call, status, part)                                                           \

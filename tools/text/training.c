@@ -1,5 +1,5 @@
 /* Data sources and the training recipe. */
-#include "core/train/recipe.h"
+#include "core/store/recipe.h"
 #include "tools/text/compiler.h"
 
 /* Matches and checks `sources`, and stores them in `part`. */

@@ -1,4 +1,4 @@
-#include "core/train/recipe.h"
+#include "core/store/recipe.h"
 
 #include "core/base/error.h"
 #include "core/plugin/attrs.h"

@@ -1,0 +1,248 @@
+#include "core/train/feeder.h"
+
+#include "core/base/memory.h"
+#include "core/graph/symbols.h"
+#include "core/plugin/attrs.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+static bool names_set_option(const json_t *options, const json_t *attr) {
+    bool found = json_is_true(
+        json_object_get(json_object_get(options, json_text_at(attr, "option")), "set"));
+    size_t index;
+    json_t *item;
+    json_array_foreach (attr, index, item) {
+        found |= names_set_option(options, item);
+    }
+    return found;
+}
+
+/* A fallback stands in for files that were never there, not for ones that the user asked for or
+ * that are only partly missing. */
+static bool files_are_absent(const feeder *source, const json_t *stored) {
+    const json_t *options = json_object_get(source->run->model->document, "options");
+    const oprun_attr *declared = source->reader->about.attrs;
+    bool takes_files = false;
+    for (int32_t i = 0; i < attrs_count(declared); i++) {
+        if (declared[i].type != OPRUN_ATTR_PATHS) {
+            continue;
+        }
+        takes_files = true;
+        if (names_set_option(options,
+                             json_object_get(json_object_get(stored, "attrs"), declared[i].name))) {
+            return false;
+        }
+        const oprun_value *paths = &source->dataset.attrs[i];
+        for (int64_t j = 0; j < paths->count; j++) {
+            if (access(paths->texts[j], F_OK) == 0) {
+                return false;
+            }
+        }
+    }
+    return takes_files;
+}
+
+static oprun_status choose_reader(feeder *source, const json_t *stored, oprun_error *error) {
+    OPRUN_TRY(registry_need_reader(source->run->plugins, json_text_at(stored, "reader"),
+                                   &source->reader, error));
+    OPRUN_TRY(model_parse_attrs(source->run->model, &source->pool, source->reader->about.attrs,
+                                json_object_get(stored, "attrs"), &source->dataset.attrs, error));
+    const json_t *fallback = json_object_get(stored, "fallback");
+    if (!fallback || !files_are_absent(source, stored)) {
+        return OPRUN_OK;
+    }
+    registry_notice(source->run->plugins, "%s: its files are absent, so the reader '%s' stands in",
+                    source->origin, json_text_at(fallback, "reader"));
+    return choose_reader(source, fallback, error);
+}
+
+static const json_t *declared_field(const feeder *source, const json_t *stored, int32_t index) {
+    const json_t *name = json_array_get(json_object_get(stored, "inputs"), (size_t)index);
+    return model_declared(source->run->model, "inputs", json_string_value(name));
+}
+
+/* Keeps the sizes that the reader filled in, but not that of the batch, which varies. */
+static oprun_status bind_field(feeder *source, const json_t *declared, oprun_tensor *field,
+                               oprun_error *error) {
+    field->dims[0] = declared_tensor(declared, source->run->symbols, 1).dims[0];
+    OPRUN_TRY(tensor_check(field, error));
+    OPRUN_TRY(symbols_bind(source->run->symbols, declared, field, error));
+    const json_t *rows = json_array_get(json_object_get(declared, "shape"), 0);
+    if (json_is_string(rows)) {
+        json_object_del(source->run->symbols, json_string_value(rows));
+    }
+    return OPRUN_OK;
+}
+
+static oprun_status open_reader(feeder *source, const json_t *stored, oprun_error *error) {
+    oprun_dataset *dataset = &source->dataset;
+    dataset->size = sizeof *dataset;
+    dataset->seed = source->run->clock.seed;
+    dataset->field_count = (int32_t)json_array_size(json_object_get(stored, "inputs"));
+    oprun_tensor **fields = POOL_NEW(&source->pool, oprun_tensor *, dataset->field_count);
+    oprun_tensor *tensors = POOL_NEW(&source->pool, oprun_tensor, dataset->field_count);
+    if (!fields || !tensors) {
+        return no_memory(error);
+    }
+    for (int32_t i = 0; i < dataset->field_count; i++) {
+        tensors[i] = declared_tensor(declared_field(source, stored, i), source->run->symbols, -1);
+        tensors[i].dims[0] = 1;
+        fields[i] = &tensors[i];
+    }
+    dataset->fields = fields;
+    OPRUN_TRY(choose_reader(source, stored, error));
+    oprun_describe(error, "the reader failed");
+    OPRUN_TRY(source->reader->about.open(source->reader->plugin->instance, dataset, &source->state,
+                                         error));
+    source->is_open = true;
+    if (dataset->rows <= 0) {
+        return oprun_fail(error, OPRUN_INVALID, "it has no rows");
+    }
+    for (int32_t i = 0; i < dataset->field_count; i++) {
+        OPRUN_TRY(bind_field(source, declared_field(source, stored, i), fields[i], error));
+    }
+    return OPRUN_OK;
+}
+
+static oprun_status allocate_batch(feeder *source, batch *target, int64_t rows,
+                                   oprun_error *error) {
+    int32_t count = source->dataset.field_count;
+    target->tensors = POOL_NEW(&source->pool, oprun_tensor, count);
+    target->fields = POOL_NEW(&source->pool, const oprun_tensor *, count);
+    target->row_ids = POOL_NEW(&source->pool, int64_t, rows);
+    if (!target->tensors || !target->fields || !target->row_ids) {
+        return no_memory(error);
+    }
+    for (int32_t i = 0; i < count; i++) {
+        oprun_tensor *tensor = &target->tensors[i];
+        *tensor = *source->dataset.fields[i];
+        tensor->dims[0] = rows;
+        tensor->data = NULL;
+        OPRUN_TRY(tensor_check(tensor, error));
+        if (!(tensor->data = memory_allocate(oprun_bytes(tensor)))) {
+            return oprun_fail(error, OPRUN_NO_MEMORY, "out of memory for a batch of '%s', %s",
+                              tensor->name, oprun_shape(tensor).text);
+        }
+        target->fields[i] = tensor;
+    }
+    return OPRUN_OK;
+}
+
+oprun_status feeder_open(session *run, const char *split, int64_t batch_rows, feeder **out_feeder,
+                         oprun_error *error) {
+    const json_t *stored = json_object_get(json_object_get(run->model->document, "data"), split);
+    *out_feeder = NULL;
+    if (!stored) {
+        return OPRUN_OK;
+    }
+    feeder *source = calloc(1, sizeof *source);
+    if (!source) {
+        return no_memory(error);
+    }
+    source->run = run;
+    source->work.data = source;
+    source->ahead = source->batches;
+    source->origin =
+        pool_format(&source->pool, "%s: %s data", model_origin(run->model, stored), split);
+    oprun_status status = source->origin ? open_reader(source, stored, error) : no_memory(error);
+    for (int i = 0; status == OPRUN_OK && i < 2; i++) {
+        int64_t rows = batch_rows < source->dataset.rows ? batch_rows : source->dataset.rows;
+        status = allocate_batch(source, &source->batches[i], rows, error);
+    }
+    if (status != OPRUN_OK) {
+        error_prefix(error, "%s", source->origin ? source->origin : split);
+        feeder_close(source);
+        return status;
+    }
+    *out_feeder = source;
+    return OPRUN_OK;
+}
+
+static void finish_reading(feeder *source) {
+    while (source->is_reading) {
+        uv_run(executor_loop(source->run->runner), UV_RUN_ONCE);
+    }
+}
+
+void feeder_close(feeder *source) {
+    if (!source) {
+        return;
+    }
+    finish_reading(source);
+    if (source->is_open && source->reader->about.close) {
+        source->reader->about.close(source->state);
+    }
+    for (int i = 0; i < 2; i++) {
+        for (int32_t j = 0; source->batches[i].tensors && j < source->dataset.field_count; j++) {
+            free(source->batches[i].tensors[j].data);
+        }
+    }
+    pool_clear(&source->pool);
+    free(source);
+}
+
+static void set_rows(const feeder *source, batch *target, int64_t rows) {
+    for (int32_t i = 0; i < source->dataset.field_count; i++) {
+        target->tensors[i].dims[0] = rows;
+    }
+}
+
+const oprun_tensor *const *feeder_shapes(feeder *source, int64_t rows) {
+    set_rows(source, source->batches, rows);
+    return source->batches->fields;
+}
+
+static void read_ahead(uv_work_t *work) {
+    feeder *source = work->data;
+    batch *target = source->ahead;
+    oprun_batch request = {
+        .size = sizeof request,
+        .shuffle = target->place.shuffle,
+        .seed = source->dataset.seed,
+        .epoch = target->place.epoch,
+        .first = target->place.first,
+        .rows = target->place.rows,
+        .fields = target->fields,
+        .row_ids = target->row_ids,
+    };
+    oprun_describe(&target->error, "the reader failed");
+    target->status = source->reader->about.read(source->state, &request, &target->error);
+}
+
+static void on_read(uv_work_t *work, int cancelled) {
+    (void)cancelled;
+    ((feeder *)work->data)->is_reading = false;
+}
+
+static void start_reading(feeder *source, batch_place place) {
+    source->ahead->place = place;
+    if (place.rows > 0) {
+        set_rows(source, source->ahead, place.rows);
+        source->is_reading = true;
+        uv_queue_work(executor_loop(source->run->runner), &source->work, read_ahead, on_read);
+    }
+}
+
+static bool same_place(batch_place a, batch_place b) {
+    return a.epoch == b.epoch && a.first == b.first && a.rows == b.rows && a.shuffle == b.shuffle;
+}
+
+oprun_status feeder_get(feeder *source, batch_place place, batch_place next,
+                        const batch **out_batch, oprun_error *error) {
+    finish_reading(source);
+    if (!same_place(source->ahead->place, place)) {
+        start_reading(source, place);
+        finish_reading(source);
+    }
+    const batch *ready = source->ahead;
+    source->ahead = &source->batches[ready == source->batches];
+    start_reading(source, ready->status == OPRUN_OK ? next : (batch_place){0});
+    if (ready->status != OPRUN_OK) {
+        *error = ready->error;
+        error_prefix(error, "%s", source->origin);
+        return ready->status;
+    }
+    *out_batch = ready;
+    return OPRUN_OK;
+}

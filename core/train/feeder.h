@@ -1,0 +1,52 @@
+/* One of a model's data sources, read a batch ahead on a pool thread. */
+#ifndef CORE_FEEDER_H
+#define CORE_FEEDER_H
+
+#include "core/train/session.h"
+
+/* Which rows a batch holds. */
+typedef struct batch_place {
+    int64_t epoch;
+    int64_t first;
+    int64_t rows;
+    bool shuffle;
+} batch_place;
+
+typedef struct batch {
+    batch_place place;
+    oprun_tensor *tensors;
+    const oprun_tensor **fields; /* the same, as a plan takes them */
+    int64_t *row_ids;
+    oprun_status status;
+    oprun_error error;
+} batch;
+
+typedef struct feeder {
+    pool pool;
+    session *run;
+    const char *origin;
+    const loaded_reader *reader;
+    oprun_dataset dataset;
+    void *state;
+    bool is_open;
+    batch batches[2];
+    batch *ahead; /* the one that is being read, or was read last */
+    bool is_reading;
+    uv_work_t work;
+} feeder;
+
+/* Opens the source of `split` for batches of up to `batch_rows`, and gives the session the sizes
+ * that the data fixes. `*out_feeder` is NULL if the model has no such source. */
+oprun_status feeder_open(session *run, const char *split, int64_t batch_rows, feeder **out_feeder,
+                         oprun_error *error);
+void feeder_close(feeder *source);
+
+/* Tensors shaped like a batch of `rows`, for planning; only before the first feeder_get(). */
+const oprun_tensor *const *feeder_shapes(feeder *source, int64_t rows);
+
+/* The batch at `place`, valid until the next call. Reading `next`, unless it has no rows, starts
+ * now. */
+oprun_status feeder_get(feeder *source, batch_place place, batch_place next,
+                        const batch **out_batch, oprun_error *error);
+
+#endif

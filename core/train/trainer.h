@@ -1,0 +1,51 @@
+/* Follows a model's recipe, a step at a time. The model's progress always says where it stands, so
+ * saving the model between two calls gives a checkpoint. */
+#ifndef CORE_TRAINER_H
+#define CORE_TRAINER_H
+
+#include "core/store/recipe.h"
+#include "core/train/evaluation.h"
+
+typedef struct trainer {
+    session *run;
+    recipe settings;
+    int64_t steps_per_epoch;
+
+    /* "loss" and then the metrics, as the last step or evaluation left them. */
+    int32_t measure_count;
+    const char **measure_names;
+    double *measures;
+    int64_t rows; /* in the last step */
+
+    pass training;
+    plan *averaging;
+    pass refreshing;
+    evaluation testing;
+    evaluation testing_average;
+} trainer;
+
+/* Opens the data and makes every plan, so that what cannot work is refused before the first step.
+ */
+oprun_status trainer_create(session *run, trainer **out_trainer, oprun_error *error);
+void trainer_destroy(trainer *coach);
+
+/* The total of steps at which `epochs` or `steps`, whichever comes first, is reached. A negative
+ * one does not count; if both are, the recipe decides. */
+int64_t trainer_last_step(const trainer *coach, int64_t epochs, int64_t steps);
+
+/* On failure, variables and progress are as they were, unless the session says it is tainted. */
+oprun_status trainer_step(trainer *coach, oprun_error *error);
+
+static inline bool trainer_can_test(const trainer *coach) {
+    return coach->testing.batches.source != NULL;
+}
+
+oprun_status trainer_test(trainer *coach, bool averaged, oprun_error *error);
+
+/* Whether the averaged model holds at least one sample of the weights. */
+bool trainer_has_average(const trainer *coach);
+
+/* Gives the averaged model its buffers: copied, then measured anew if the recipe says so. */
+oprun_status trainer_complete_average(trainer *coach, oprun_error *error);
+
+#endif
