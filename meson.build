@@ -32,6 +32,15 @@ subdir('plugins')
 subdir('graphs')
 subdir('tools')
 
+# Made here so that it lands at the top of the build tree, beside plugins/ and graphs/.
+oprun = executable(
+  'oprun', cli_sources,
+  c_args: cli_defines,
+  include_directories: plugin_include,
+  dependencies: [core, text_compiler, kit_data],
+  install: true,
+)
+
 check = dependency('check', include_type: 'system', required: get_option('tests'))
 if check.found()
   subdir('tests')

@@ -1,0 +1,150 @@
+#include "tools/cli/app.h"
+
+#include "core/base/path.h"
+#include "core/graph/validate.h"
+#include "tools/cli/machine.h"
+#include "tools/text/text.h"
+
+#include <stdlib.h>
+
+static void show_notice(void *context, const char *text) {
+    console_line(context, "oprun: %s", text);
+}
+
+static oprun_status load_plugins(app *self, oprun_error *error) {
+    const char *bundled = machine_bundled_folder(&self->pool, PLUGIN_FOLDER, "plugins");
+    const char *search_path = getenv("OPRUN_PLUGIN_PATH");
+    char *rest = pool_text(&self->pool, search_path ? search_path : "");
+    list folders = {0};
+    bool done = bundled && rest;
+    while (done && rest) {
+        /* Unlike in PATH, an empty entry never means the working folder. */
+        const char *folder = strsep(&rest, ":");
+        done = *folder == '\0' || list_push(&self->pool, &folders, folder);
+    }
+    if (!done || !list_push(&self->pool, &folders, bundled)) {
+        return no_memory(error);
+    }
+    OPRUN_TRY(
+        registry_create(getenv("OPRUN_ISA"), show_notice, &self->console, &self->plugins, error));
+    return registry_load(self->plugins, &folders, &self->arguments.plugins, error);
+}
+
+oprun_status app_apply_settings(app *self, model *target, oprun_error *error) {
+    LIST_EACH (char, setting, &self->arguments.settings) {
+        char *value = pool_text(&self->pool, setting);
+        const char *name = strsep(&value, "=");
+        OPRUN_TRY(name ? model_set_option(target, name, value, error) : no_memory(error));
+    }
+    return model_validate(target, self->plugins, error);
+}
+
+/* Text has no zero bytes; the length at the start of a graph file always has some. */
+static bool is_text(const char *path) {
+    char start[8];
+    FILE *file = fopen(path, "rbe");
+    size_t length = file ? fread(start, 1, sizeof start, file) : 0;
+    if (file) {
+        fclose(file);
+    }
+    return length > 0 && !memchr(start, 0, length);
+}
+
+static oprun_status load_graph(app *self, const char *path, oprun_error *error) {
+    if (path_has_suffix(path, ".onnx")) {
+        return oprun_fail(error, OPRUN_INVALID, "%s: this oprun does not read ONNX", path);
+    }
+    if (path_has_suffix(path, ".graph") || (!path_has_suffix(path, ".bin") && is_text(path))) {
+        self->is_from_text = true;
+        text_options options = {
+            .plugins = self->plugins,
+            .library_folder =
+                machine_bundled_folder(&self->pool, GRAPH_FOLDER "/lib", "graphs/lib"),
+            .settings = &self->arguments.settings,
+        };
+        return options.library_folder ? text_compile(path, &options, &self->model, error)
+                                      : no_memory(error);
+    }
+    OPRUN_TRY(model_load(path, &self->model, error));
+    return app_apply_settings(self, self->model, error);
+}
+
+static oprun_status need_only(const char *option, const char *given, const char *supported,
+                              oprun_error *error) {
+    if (given && strcmp(given, supported) != 0) {
+        return oprun_fail(error, OPRUN_INVALID, "--%s %s is not available; this oprun has only %s",
+                          option, given, supported);
+    }
+    return OPRUN_OK;
+}
+
+oprun_status app_open(app *self, oprun_error *error) {
+    const arguments *given = &self->arguments;
+    OPRUN_TRY(need_only("device", given->device, "cpu", error));
+    OPRUN_TRY(need_only("precision", given->precision, "f32", error));
+    if (given->threads == 0 || given->threads > EXECUTOR_MAX_LANES) {
+        return oprun_fail(error, OPRUN_INVALID, "--threads must be from 1 to %d",
+                          EXECUTOR_MAX_LANES);
+    }
+    self->threads = given->threads > 0 ? (int32_t)given->threads : machine_core_count();
+    /* libuv reads this once, at its first work item. The two beyond the lanes read and write. */
+    char size[16];
+    snprintf(size, sizeof size, "%d", self->threads + 2);
+    setenv("UV_THREADPOOL_SIZE", size, 1);
+
+    OPRUN_TRY(load_plugins(self, error));
+    if (given->command->takes_graph) {
+        OPRUN_TRY(load_graph(self, given->operand, error));
+        self->model->progress.seed = given->seed >= 0 ? given->seed : self->model->progress.seed;
+    }
+    return OPRUN_OK;
+}
+
+oprun_status app_start(app *self, oprun_error *error) {
+    int failure = uv_loop_init(&self->loop);
+    if (failure != 0) {
+        return oprun_fail(error, OPRUN_FAILED, "cannot start the loop: %s", uv_strerror(failure));
+    }
+    self->has_loop = true;
+    const char *shuffle = getenv("OPRUN_SHUFFLE_READY");
+    OPRUN_TRY(executor_create(&self->loop, self->plugins, self->threads,
+                              shuffle ? strtoull(shuffle, NULL, 10) : 0, &self->runner, error));
+    return session_create(self->model, self->plugins, self->runner, 0, &self->session, error);
+}
+
+bool app_trains(const app *self) {
+    return json_object_get(self->model->document, "recipe") && self->arguments.feeds.count == 0 &&
+           self->arguments.gradients.count == 0;
+}
+
+oprun_status app_plan_step(app *self, plan **out_plan, oprun_error *error) {
+    OPRUN_TRY(app_start(self, error));
+    if (!app_trains(self)) {
+        return app_plan_outputs(self, true, out_plan, error);
+    }
+    OPRUN_TRY(trainer_create(self->session, &self->trainer, error));
+    *out_plan = self->trainer->training.full;
+    return OPRUN_OK;
+}
+
+static void close_handle(uv_handle_t *handle, void *context) {
+    (void)context;
+    if (!uv_is_closing(handle)) {
+        uv_close(handle, NULL);
+    }
+}
+
+void app_close(app *self) {
+    trainer_destroy(self->trainer);
+    session_destroy(self->session);
+    executor_destroy(self->runner);
+    if (self->has_loop) {
+        uv_walk(&self->loop, close_handle, NULL);
+        uv_run(&self->loop, UV_RUN_DEFAULT);
+        uv_loop_close(&self->loop);
+    }
+    model_destroy(self->model);
+    registry_destroy(self->plugins);
+    tensor_set_clear(&self->feeds);
+    pool_clear(&self->pool);
+}

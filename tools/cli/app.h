@@ -1,0 +1,52 @@
+/* What every command works with. main() makes it, and takes it apart whatever happened. */
+#ifndef CLI_APP_H
+#define CLI_APP_H
+
+#include "core/train/trainer.h"
+#include "tools/cli/arguments.h"
+#include "tools/cli/console.h"
+
+struct app {
+    pool pool;
+    arguments arguments;
+    console console;
+    int32_t threads;
+    uv_loop_t loop;
+    bool has_loop;
+    registry *plugins;
+    executor *runner;
+    model *model;
+    bool is_from_text;
+    session *session;
+    trainer *trainer;
+    tensor_set feeds;
+    const oprun_tensor **feed_list;
+    int signal; /* the one that ended the run */
+};
+
+/* Loads the plugins, and the graph if the command takes one. */
+oprun_status app_open(app *self, oprun_error *error);
+/* Starts the executor, and a session on the model. */
+oprun_status app_start(app *self, oprun_error *error);
+void app_close(app *self);
+
+/* Applies --set to a model that is already built. */
+oprun_status app_apply_settings(app *self, model *target, oprun_error *error);
+
+/* Whether the graph is to be trained rather than computed. */
+bool app_trains(const app *self);
+
+/* Reads --feed and plans the graph's outputs and --grad. With `invent`, an input that is not fed
+ * gets made-up values, with a size of 1 for each symbol. */
+oprun_status app_plan_outputs(app *self, bool invent, plan **out_plan, oprun_error *error);
+
+/* Starts the app and plans what it would run: a training step, or the outputs on made-up feeds. */
+oprun_status app_plan_step(app *self, plan **out_plan, oprun_error *error);
+
+oprun_status command_train(app *self, oprun_error *error);
+oprun_status command_compute(app *self, oprun_error *error);
+oprun_status command_dump(app *self, oprun_error *error);
+oprun_status command_plugins(app *self, oprun_error *error);
+oprun_status command_bench(app *self, oprun_error *error);
+
+#endif

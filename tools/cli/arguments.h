@@ -1,0 +1,58 @@
+/* The command line. */
+#ifndef CLI_ARGUMENTS_H
+#define CLI_ARGUMENTS_H
+
+#include "core/base/pool.h"
+
+typedef struct app app;
+
+/* Which commands take an option. */
+enum {
+    FOR_RUN = 1u << 0,
+    FOR_BUILD = 1u << 1,
+    FOR_DUMP = 1u << 2,
+    FOR_PLUGINS = 1u << 3,
+    FOR_BENCH = 1u << 4,
+};
+
+typedef struct command {
+    const char *name; /* "" for plain `oprun GRAPH` */
+    unsigned bit;
+    const char *usage;
+    const char *summary;
+    bool takes_graph;
+    oprun_status (*run)(app *self, oprun_error *error);
+} command;
+
+/* Counts are -1 when not given. */
+typedef struct arguments {
+    const command *command;
+    const char *operand;
+    list settings;
+    list feeds;
+    list gradients;
+    list plugins;
+    const char *out;
+    const char *output;
+    const char *device;
+    const char *precision;
+    int64_t steps;
+    int64_t epochs;
+    int64_t seed;
+    int64_t threads;
+    bool resume;
+    bool overwrite;
+    bool dot;
+    bool plan;
+    bool json;
+    bool profile;
+    bool help;
+    bool version;
+} arguments;
+
+/* `commands` starts with the plain one and ends with a zeroed entry. */
+oprun_status arguments_parse(pool *owner, const command *commands, int count, char **words,
+                             arguments *out_arguments, oprun_error *error);
+void arguments_print_help(const command *commands, const command *chosen, FILE *stream);
+
+#endif

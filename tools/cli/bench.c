@@ -1,0 +1,84 @@
+/* oprun bench */
+#include "tools/cli/app.h"
+#include "tools/cli/machine.h"
+#include "tools/cli/profile.h"
+#include "tools/cli/progress.h"
+
+#include <stdlib.h>
+
+enum {
+    WARM_UP_STEPS = 2,
+    FEWEST_STEPS = 5,
+    MOST_STEPS = 1000000,
+};
+
+static const double default_seconds = 3;
+
+/* Times one whole step on a full batch, reading included. */
+static oprun_status time_step(app *self, plan *work, double *out_milliseconds, oprun_error *error) {
+    trainer *coach = self->trainer;
+    do {
+        double started = progress_clock();
+        OPRUN_TRY(coach ? trainer_step(coach, error)
+                        : session_run(self->session, work, self->feed_list, error));
+        *out_milliseconds = (progress_clock() - started) * 1e3;
+    } while (coach && coach->rows != coach->training.batch_rows);
+    return OPRUN_OK;
+}
+
+static int ascending(const void *left, const void *right) {
+    double a = *(const double *)left;
+    double b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+static oprun_status report(const app *self, double *times, int64_t count, oprun_error *error) {
+    qsort(times, (size_t)count, sizeof *times, ascending);
+    double median = (times[(count - 1) / 2] + times[count / 2]) / 2;
+    const char *isa = self->plugins->host.isa;
+    if (!self->arguments.json) {
+        printf("median %.3f ms, best %.3f ms over %lld steps; peak %.0f MB; %d threads, %s\n",
+               median, times[0], (long long)count, machine_peak_megabytes(), self->threads, isa);
+        return OPRUN_OK;
+    }
+    json_t *result = json_pack("{s:f, s:f, s:f, s:I, s:i, s:s}", "median_ms", median, "best_ms",
+                               times[0], "peak_mb", machine_peak_megabytes(), "steps",
+                               (json_int_t)count, "threads", self->threads, "isa", isa);
+    if (!result) {
+        return no_memory(error);
+    }
+    json_dumpf(result, stdout, JSON_REAL_PRECISION(6));
+    json_decref(result);
+    putchar('\n');
+    return OPRUN_OK;
+}
+
+oprun_status command_bench(app *self, oprun_error *error) {
+    int64_t wanted = self->arguments.steps;
+    if (wanted == 0 || wanted > MOST_STEPS) {
+        return oprun_fail(error, OPRUN_INVALID, "--steps must be from 1 to %d", MOST_STEPS);
+    }
+    plan *work;
+    OPRUN_TRY(app_plan_step(self, &work, error));
+    int64_t most = wanted > 0 ? wanted : MOST_STEPS;
+    double *times = POOL_NEW(&self->pool, double, most);
+    if (!times) {
+        return no_memory(error);
+    }
+    for (int i = 0; i < WARM_UP_STEPS; i++) {
+        OPRUN_TRY(time_step(self, work, times, error));
+    }
+    profile *timings = NULL;
+    if (self->arguments.profile) {
+        OPRUN_TRY(profile_start(self->plugins, work, &timings, error));
+    }
+    int64_t count = 0;
+    double end = progress_clock() + default_seconds;
+    while (count < most && (wanted > 0 || count < FEWEST_STEPS || progress_clock() < end)) {
+        OPRUN_TRY(time_step(self, work, &times[count++], error));
+    }
+    if (timings) {
+        profile_print(timings, self->arguments.json ? stderr : stdout);
+    }
+    return report(self, times, count, error);
+}

@@ -1,0 +1,73 @@
+/* The oprun command. */
+#include "tools/cli/app.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/stat.h>
+
+static oprun_status command_run(app *self, oprun_error *error) {
+    return app_trains(self) ? command_train(self, error) : command_compute(self, error);
+}
+
+static oprun_status command_build(app *self, oprun_error *error) {
+    const char *output = self->arguments.output;
+    if (!output) {
+        return oprun_fail(error, OPRUN_INVALID, "build needs -o FILE");
+    }
+    struct stat from;
+    struct stat to;
+    if (self->is_from_text && stat(self->arguments.operand, &from) == 0 && stat(output, &to) == 0 &&
+        from.st_dev == to.st_dev && from.st_ino == to.st_ino) {
+        return oprun_fail(error, OPRUN_INVALID, "-o %s would replace the source itself", output);
+    }
+    return model_save(self->model, output, error);
+}
+
+static const command commands[] = {
+    {"", FOR_RUN, "GRAPH [options]",
+     "Train GRAPH if it has a recipe and nothing is fed; else compute its outputs.\n"
+     "GRAPH is a .bin or .graph file.",
+     true, command_run},
+    {"build", FOR_BUILD, "build SOURCE -o graph.bin", "Compile graph text into a graph file.", true,
+     command_build},
+    {"dump", FOR_DUMP, "dump GRAPH", "Print a graph as text that builds again.", true,
+     command_dump},
+    {"plugins", FOR_PLUGINS, "plugins [NAME]", "List plugins, ops, attributes and kernels.", false,
+     command_plugins},
+    {"bench", FOR_BENCH, "bench GRAPH", "Time a training step, or the outputs.", true,
+     command_bench},
+    {0},
+};
+
+static oprun_status run(app *self, int count, char **words, oprun_error *error) {
+    OPRUN_TRY(arguments_parse(&self->pool, commands, count, words, &self->arguments, error));
+    if (self->arguments.help) {
+        arguments_print_help(commands, self->arguments.command, stdout);
+    } else if (self->arguments.version) {
+        printf("oprun %s\n", OPRUN_VERSION);
+    } else {
+        OPRUN_TRY(app_open(self, error));
+        OPRUN_TRY(self->arguments.command->run(self, error));
+    }
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        return oprun_fail(error, OPRUN_FAILED, "cannot write to standard output: %s",
+                          strerror(errno));
+    }
+    return OPRUN_OK;
+}
+
+int main(int count, char **words) {
+    /* Passing a limit on file size should be a failed write, not death in mid-save. */
+    signal(SIGXFSZ, SIG_IGN);
+    app self = {.console = console_open()};
+    oprun_error error;
+    oprun_status status = run(&self, count, words, &error);
+    if (status != OPRUN_OK) {
+        console_line(&self.console, "oprun: %s", error.message);
+    }
+    app_close(&self);
+    if (status == OPRUN_OK) {
+        return self.signal != 0 ? 128 + self.signal : 0;
+    }
+    return status == OPRUN_INVALID || status == OPRUN_FAULT ? status : 1;
+}

@@ -1,0 +1,74 @@
+#include "tools/cli/progress.h"
+
+#include "tools/cli/run_folder.h"
+
+static const double redraw_seconds = 0.1;
+static const double line_seconds = 2;
+
+progress progress_begin(console *screen, const trainer *coach, int64_t last_step, int32_t threads) {
+    const session *run = coach->run;
+    int64_t weights = 0;
+    LIST_EACH (graph_value, value, &coach->training.full->graph->externals) {
+        weights += value->is_weight ? oprun_count(&value->tensor) : 0;
+    }
+    size_t bytes = 0;
+    LIST_EACH (plan, work, &run->plans) {
+        bytes = work->arena_bytes > bytes ? work->arena_bytes : bytes;
+    }
+    LIST_EACH (oprun_tensor, tensor, &run->model->tensors.tensors) {
+        bytes += oprun_bytes(tensor);
+    }
+    console_line(screen,
+                 "training %lld weights on %lld rows, %lld steps an epoch; %.1f MB planned, %d "
+                 "thread%s, %s",
+                 (long long)weights, (long long)coach->training.epoch_rows,
+                 (long long)coach->steps_per_epoch, (double)bytes / 1e6, threads,
+                 threads == 1 ? "" : "s", run->plugins->host.isa);
+    return (progress){.screen = screen,
+                      .coach = coach,
+                      .first_step = run->model->progress.step,
+                      .last_step = last_step,
+                      .started = progress_clock(),
+                      .shown_at = progress_clock()};
+}
+
+void progress_stepped(progress *shown, double seconds) {
+    const model_progress *at = &shown->coach->run->model->progress;
+    int64_t done = at->step - shown->first_step;
+    shown->step_seconds += seconds;
+    shown->rows += shown->coach->rows;
+    /* A mean over roughly the last 20 steps, since one batch's loss is too noisy to read. */
+    shown->smooth_loss +=
+        (shown->coach->measures[0] - shown->smooth_loss) / (double)(done < 20 ? done : 20);
+
+    double now = progress_clock();
+    bool is_terminal = shown->screen->is_terminal;
+    if (now - shown->shown_at < (is_terminal ? redraw_seconds : line_seconds) && done > 1 &&
+        at->step < shown->last_step) {
+        return;
+    }
+    shown->shown_at = now;
+    double left = (now - shown->started) / (double)done * (double)(shown->last_step - at->step);
+    char text[200];
+    snprintf(text, sizeof text, "epoch %lld  step %lld/%lld  loss %.4g  %.0f samples/s  %s left",
+             (long long)shown_epoch(at), (long long)at->step, (long long)shown->last_step,
+             shown->smooth_loss, (double)shown->rows / shown->step_seconds,
+             console_duration(left).text);
+    if (is_terminal) {
+        console_status(shown->screen, (double)at->step / (double)shown->last_step, text);
+    } else {
+        console_line(shown->screen, "%s", text);
+    }
+}
+
+void progress_tested(const progress *shown, const char *split) {
+    const trainer *coach = shown->coach;
+    const model_progress *at = &coach->run->model->progress;
+    oprun_error line;
+    oprun_describe(&line, "epoch %lld  step %lld  %s:", (long long)shown_epoch(at),
+                   (long long)at->step, split);
+    for (int32_t i = 0; i < coach->measure_count; i++) {
+        error_append(&line, "  %s %.4f", coach->measure_names[i], coach->measures[i]);
+    }
+    console_line(shown->screen, "%s", line.message);
+}

@@ -1,0 +1,30 @@
+/* How a training run is getting on: a bar on a terminal, a plain line now and then elsewhere. */
+#ifndef CLI_PROGRESS_H
+#define CLI_PROGRESS_H
+
+#include "core/train/trainer.h"
+#include "tools/cli/console.h"
+
+typedef struct progress {
+    console *screen;
+    const trainer *coach;
+    int64_t first_step;
+    int64_t last_step;
+    double started;
+    double shown_at;
+    double step_seconds; /* spent in steps, without tests */
+    int64_t rows;
+    double smooth_loss;
+} progress;
+
+/* Seconds on a clock that never goes back. */
+static inline double progress_clock(void) {
+    return (double)uv_hrtime() * 1e-9;
+}
+
+/* Says what is about to be done. */
+progress progress_begin(console *screen, const trainer *coach, int64_t last_step, int32_t threads);
+void progress_stepped(progress *shown, double seconds);
+void progress_tested(const progress *shown, const char *split);
+
+#endif

@@ -1,0 +1,164 @@
+#include "tools/cli/run_folder.h"
+
+#include "core/base/file.h"
+#include "core/base/path.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* What a graph computes, without where its lines stood or what its options are set to. */
+static void strip_incidentals(json_t *part) {
+    json_object_del(part, "at");
+    size_t index;
+    const char *key;
+    json_t *item;
+    json_array_foreach (part, index, item) {
+        strip_incidentals(item);
+    }
+    json_object_foreach (part, key, item) {
+        strip_incidentals(item);
+    }
+}
+
+static oprun_status check_same_graph(const model *given, const model *saved, oprun_error *error) {
+    static const char *const sections[] = {"inputs", "variables", "nodes", "recipe"};
+    for (size_t i = 0; i < sizeof sections / sizeof *sections; i++) {
+        json_t *ours = json_deep_copy(json_object_get(given->document, sections[i]));
+        json_t *theirs = json_deep_copy(json_object_get(saved->document, sections[i]));
+        strip_incidentals(ours);
+        strip_incidentals(theirs);
+        bool is_same = json_equal(ours, theirs);
+        json_decref(ours);
+        json_decref(theirs);
+        if (!is_same) {
+            return oprun_fail(error, OPRUN_INVALID,
+                              "cannot resume: %s comes from a different graph than %s; they differ "
+                              "in their %s",
+                              saved->path, given->path, sections[i]);
+        }
+    }
+    return OPRUN_OK;
+}
+
+static oprun_status resume(app *self, const run_folder *folder, oprun_error *error) {
+    model *saved;
+    TRY_IN(model_load(folder->checkpoint, &saved, error), error, "cannot resume");
+    oprun_status status = check_same_graph(self->model, saved, error);
+    model_destroy(self->model);
+    self->model = saved;
+    OPRUN_TRY(status);
+    if (self->arguments.seed >= 0 && self->arguments.seed != saved->progress.seed) {
+        return oprun_fail(error, OPRUN_INVALID, "cannot resume with --seed %lld: %s has seed %lld",
+                          (long long)self->arguments.seed, saved->path,
+                          (long long)saved->progress.seed);
+    }
+    return app_apply_settings(self, saved, error);
+}
+
+static bool has_contents(const char *path) {
+    struct stat about;
+    return stat(path, &about) == 0 && about.st_size > 0;
+}
+
+oprun_status run_folder_choose(app *self, run_folder *out_folder, oprun_error *error) {
+    const arguments *given = &self->arguments;
+    if (given->resume && given->overwrite) {
+        return oprun_fail(error, OPRUN_INVALID, "--resume and --overwrite contradict each other");
+    }
+    if (!given->out && (given->resume || given->overwrite)) {
+        return oprun_fail(error, OPRUN_INVALID, "--%s needs --out DIR",
+                          given->resume ? "resume" : "overwrite");
+    }
+    const char *path = given->out ? given->out : "run";
+    for (int number = 2; path && !given->out && access(path, F_OK) == 0; number++) {
+        path = pool_format(&self->pool, "run-%d", number);
+    }
+    *out_folder = (run_folder){
+        .path = path,
+        .checkpoint = path_join(&self->pool, path, "checkpoint.bin"),
+        .metrics_path = path_join(&self->pool, path, "metrics.jsonl"),
+    };
+    if (!out_folder->checkpoint || !out_folder->metrics_path) {
+        return no_memory(error);
+    }
+    if (given->resume) {
+        return resume(self, out_folder, error);
+    }
+    if (!given->overwrite &&
+        (has_contents(out_folder->checkpoint) || has_contents(out_folder->metrics_path))) {
+        return oprun_fail(error, OPRUN_INVALID,
+                          "%s holds an earlier run; add --resume to continue it or --overwrite to "
+                          "replace it",
+                          path);
+    }
+    return OPRUN_OK;
+}
+
+/* How many bytes hold whole rows up to `step`. Later ones are from a run that died unsaved. */
+static off_t rows_up_to(FILE *metrics, int64_t step) {
+    off_t kept = 0;
+    char *line = NULL;
+    size_t capacity = 0;
+    for (ssize_t length; (length = getline(&line, &capacity, metrics)) > 0; kept += length) {
+        json_t *row = json_loads(line, 0, NULL);
+        bool is_kept = row && line[length - 1] == '\n' &&
+                       json_integer_value(json_object_get(row, "step")) <= step;
+        json_decref(row);
+        if (!is_kept) {
+            break;
+        }
+    }
+    free(line);
+    return kept;
+}
+
+static oprun_status refuse_write(const run_folder *folder, oprun_error *error) {
+    return oprun_fail(error, OPRUN_FAILED, "cannot write %s: %s", folder->metrics_path,
+                      strerror(errno));
+}
+
+oprun_status run_folder_open(app *self, run_folder *folder, oprun_error *error) {
+    OPRUN_TRY(file_make_folder(folder->path, error));
+    folder->metrics = fopen(folder->metrics_path, "a+e");
+    if (!folder->metrics) {
+        return refuse_write(folder, error);
+    }
+    if (flock(fileno(folder->metrics), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+        return oprun_fail(error, OPRUN_INVALID, "another run is writing to %s", folder->path);
+    }
+    off_t kept =
+        self->arguments.resume ? rows_up_to(folder->metrics, self->model->progress.step) : 0;
+    if (ftruncate(fileno(folder->metrics), kept) != 0 || fseek(folder->metrics, 0, SEEK_END) != 0) {
+        return refuse_write(folder, error);
+    }
+    return OPRUN_OK;
+}
+
+oprun_status run_folder_record(run_folder *folder, const trainer *coach, const char *split,
+                               oprun_error *error) {
+    const model_progress *at = &coach->run->model->progress;
+    json_t *row = json_pack("{s:I, s:I, s:s}", "step", (json_int_t)at->step, "epoch",
+                            (json_int_t)shown_epoch(at), "split", split);
+    bool is_whole = row != NULL;
+    for (int32_t i = 0; i < coach->measure_count; i++) {
+        /* JSON has no inf or NaN. */
+        json_t *value = isfinite(coach->measures[i]) ? json_real(coach->measures[i]) : json_null();
+        is_whole &= json_object_set_new(row, coach->measure_names[i], value) == 0;
+    }
+    bool is_written = is_whole && json_dumpf(row, folder->metrics, JSON_REAL_PRECISION(9)) == 0 &&
+                      fputc('\n', folder->metrics) != EOF && fflush(folder->metrics) == 0;
+    oprun_status status = is_written ? OPRUN_OK
+                          : is_whole ? refuse_write(folder, error)
+                                     : no_memory(error);
+    json_decref(row);
+    return status;
+}
+
+void run_folder_close(run_folder *folder) {
+    if (folder->metrics) {
+        fclose(folder->metrics);
+    }
+}
