@@ -33,7 +33,7 @@ static bool remember_sources(pool *owner, graph_node *fused, const list *dead) {
         }
         done &= node->sources.count > 0 || list_push(owner, &fused->sources, node);
         LIST_EACH (graph_node, source, &node->sources) {
-            done &= list_push(owner, &fused->sources, source);
+            done &= list_has(&fused->sources, source) || list_push(owner, &fused->sources, source);
         }
     }
     return done;

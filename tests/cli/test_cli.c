@@ -193,7 +193,8 @@ START_TEST(the_other_commands_answer) {
     build_small();
     ASSERT_CONTAINS(run_command("oprun plugins").output, "op xent(logits, target, class_weight?)");
     ASSERT_CONTAINS(run_command("OPRUN_ISA=portable oprun plugins fc").output, "ISA portable");
-    ASSERT_CONTAINS(run_command("oprun dump small.bin --plan").output, "fused from norm (bn)");
+    ASSERT_CONTAINS(run_command("oprun dump small.bin --plan").output,
+                    "fused from second.relu (relu)");
     ASSERT_CONTAINS(run_command("oprun dump small.bin --dot").output, "digraph");
     ASSERT_CONTAINS(run_command("oprun bench small.bin --steps 2 --profile").output, "backward");
     ASSERT_RUNS(
