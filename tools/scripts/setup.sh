@@ -67,13 +67,13 @@ set_up() {
 
 # build FOLDER [MESON OPTION...]
 build() {
-    local folder=$1 output again=()
+    local folder=$1 output verb=setup
     shift
     say "Building in $folder/"
     if [ -f "$folder/build.ninja" ]; then
-        again=(--reconfigure)
+        verb=configure
     fi
-    if ! output=$(meson setup "${again[@]}" "$@" "$folder" 2>&1); then
+    if ! output=$(meson "$verb" "$@" "$folder" 2>&1); then
         printf '%s\n' "$output" >&2
         return 1
     fi
