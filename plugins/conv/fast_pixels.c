@@ -139,6 +139,7 @@ static int64_t target_channel(const pixel_job *job, const weight_slab *slab) {
 static void multiply_bands(const pixel_job *job, const weight_slab *slab, conv_range images,
                            const conv_band *down, const conv_band *across) {
     bool has_taps = down->taps > 0 && across->taps > 0;
+    /* Pixels that no tap reaches are written once, as zeros or the bias. */
     if (!has_taps && slab->depth.first > 0) {
         return;
     }

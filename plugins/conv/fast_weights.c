@@ -42,7 +42,8 @@ typedef struct weight_pass {
     conv_range columns;
     conv_box box;
     const float *dy; /* [pixel of the box][column] */
-    float *sums;     /* [channel][tap][column] */
+    int64_t dy_pixel;
+    float *sums; /* [channel][tap][column] */
     gemm_upcoming *upcoming;
 } weight_pass;
 
@@ -101,7 +102,7 @@ static void multiply_bands(const weight_job *job, const weight_pass *pass, const
     int64_t x_row = shape->width.input * x_pixel;
     int64_t x_image = shape->height.input * x_row;
     int64_t width = gemm_padded(pass->columns.count);
-    int64_t dy_row = box->columns.count * width;
+    int64_t dy_row = box->columns.count * pass->dy_pixel;
     int64_t tap_row = shape->width.taps * width;
     const float *x = job->call->inputs[CONV_X]->data;
 
@@ -109,13 +110,13 @@ static void multiply_bands(const weight_job *job, const weight_pass *pass, const
         .a = x + box->images.first * x_image + down->partner * x_row + across->partner * x_pixel +
              pass->group * shape->in_channels + pass->channels.first,
         .b = pass->dy + (down->first - box->rows.first) * dy_row +
-             (across->first - box->columns.first) * width,
+             (across->first - box->columns.first) * pass->dy_pixel,
         .c = pass->sums + down->tap * tap_row + across->tap * width,
         .columns = width,
         .rows = {{pass->channels.count, 1, shape->height.taps * tap_row},
                  {across->taps, across->partner_tap_step * x_pixel, width},
                  {down->taps, down->partner_tap_step * x_row, tap_row}},
-        .depth = {{across->count, across->partner_step * x_pixel, width},
+        .depth = {{across->count, across->partner_step * x_pixel, pass->dy_pixel},
                   {down->count, down->partner_step * x_row, dy_row},
                   {box->images.count, x_image, box->rows.count * dy_row}},
         .accumulate = true,
@@ -148,11 +149,8 @@ static void multiply_by_windows(const weight_job *job, const weight_pass *pass) 
 
 static void multiply_pass(const weight_job *job, weight_pass *pass, float *panel) {
     gemm_matrix dy = dy_of(job, pass);
-    pass->dy = dy.data;
-    if (dy.stride != dy.columns || dy.columns % VEC_WIDTH != 0) {
-        gemm_pack(dy, panel);
-        pass->dy = panel;
-    }
+    pass->dy = gemm_provide_panel(dy, pass->channels.count * conv_taps(&job->shape), panel,
+                                  &pass->dy_pixel);
     if (job->by_windows) {
         multiply_by_windows(job, pass);
     } else {

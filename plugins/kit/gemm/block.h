@@ -10,8 +10,11 @@
 #include "kit/split.h"
 #include "kit/vec.h"
 
-/* Arrays of vectors become registers only if every loop over them is unrolled in full. */
-#if defined(__clang__)
+/* Arrays of vectors become registers only if every loop over them is unrolled in full. With a
+ * sanitizer's checks on each access that would take a minute to compile. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define GEMM_UNROLLED
+#elif defined(__clang__)
 #define GEMM_UNROLLED _Pragma("clang loop unroll(full)")
 #else
 #define GEMM_UNROLLED _Pragma("GCC unroll 16")

@@ -67,6 +67,19 @@ void gemm_pack(gemm_matrix source, float *panel) {
     }
 }
 
+const float *gemm_provide_panel(gemm_matrix source, int64_t rows, float *panel,
+                                int64_t *out_stride) {
+    bool is_dense = source.stride == source.columns;
+    bool is_seldom_read = rows <= 2 * GEMM_TILE_ROWS;
+    if (source.columns % VEC_WIDTH == 0 && (is_dense || is_seldom_read)) {
+        *out_stride = source.stride;
+        return source.data;
+    }
+    gemm_pack(source, panel);
+    *out_stride = gemm_padded(source.columns);
+    return panel;
+}
+
 void gemm_pack_transposed(gemm_matrix source, int64_t piles, int64_t pile_stride, float *panel) {
     int64_t width = gemm_padded(source.rows);
     for (int64_t row = 0; row < source.rows; row += VEC_WIDTH) {

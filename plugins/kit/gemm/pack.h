@@ -8,6 +8,11 @@
 #define gemm_pack KIT_NAME(gemm_pack)
 void gemm_pack(gemm_matrix source, float *panel);
 
+/* `source` as the B of a block with `rows` rows: where it lies if that will do, else packed. */
+#define gemm_provide_panel KIT_NAME(gemm_provide_panel)
+const float *gemm_provide_panel(gemm_matrix source, int64_t rows, float *panel,
+                                int64_t *out_stride);
+
 /* Makes each column a row of `panel`, filled up with zeros. The columns are dealt out in turn to
  * `piles` runs of rows, `pile_stride` elements apart; that parts a convolution's taps. */
 #define gemm_pack_transposed KIT_NAME(gemm_pack_transposed)

@@ -93,16 +93,12 @@ static gemm_matrix b_of(const product *work, const share *pass) {
 /* Points the block at B, packed if that is needed or pays. */
 static void provide_b(const product *work, const share *pass, float *panel, gemm_block *block) {
     gemm_matrix b = b_of(work, pass);
-    block->b = panel;
-    block->depth[0].step = gemm_padded(pass->columns);
-    bool is_read_once = pass->rows <= GEMM_TILE_ROWS;
     if (work->shape.b_transposed) {
         gemm_pack_transposed(b, 1, 0, panel);
-    } else if (b.columns % VEC_WIDTH == 0 && (b.stride == b.columns || is_read_once)) {
-        block->b = b.data;
-        block->depth[0].step = b.stride;
+        block->b = panel;
+        block->depth[0].step = gemm_padded(pass->columns);
     } else {
-        gemm_pack(b, panel);
+        block->b = gemm_provide_panel(b, pass->rows, panel, &block->depth[0].step);
     }
 }
 
