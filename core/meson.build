@@ -47,6 +47,7 @@ core_library = static_library(
     'store/tensor_set.c',
     'train/evaluation.c',
     'train/feeder.c',
+    'train/jobs.c',
     'train/pass.c',
     'train/session.c',
     'train/trainer.c',

@@ -166,6 +166,9 @@ oprun_status registry_need_role(const registry *plugins, int32_t role, const loa
         [OPRUN_ROLE_ONES] = "fills a tensor with ones",
         [OPRUN_ROLE_COPY] = "copies between layouts",
         [OPRUN_ROLE_MAGNITUDE] = "tests tensors for inf and NaN",
+        [OPRUN_ROLE_SCATTER] = "adds rows into a table",
+        [OPRUN_ROLE_MERGE_ROWS] = "merges row-sparse gradients",
+        [OPRUN_ROLE_NORM] = "takes the norm of the gradients",
     };
     const loaded_op *best = NULL;
     LIST_EACH (loaded_op, op, &plugins->ops) {

@@ -21,7 +21,8 @@ typedef struct oprun_needs {
 /* Where a run stands. Together with node->key it is all that random numbers may depend on. */
 typedef struct oprun_clock {
     uint32_t size;
-    uint32_t reserved;
+    /* Not 0 under dynamic loss scaling, where inf or NaN in a gradient only skips the step. */
+    uint32_t expects_overflow;
     uint64_t seed;
     int64_t step; /* steps finished before this one */
     int64_t epoch;

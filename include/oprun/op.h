@@ -26,6 +26,14 @@ enum {
      * a tensor like input 0, and an i64 scalar. */
     OPRUN_PORT_SLOT = 1u << 5,
     OPRUN_PORT_COUNTER = 1u << 6,
+    /* An optional input of an optimizer. When it is given, the gradient is row-sparse: row i of it
+     * belongs to row ids[i] of the weight. The ids are i64 and distinct; -1 marks an unused row. */
+    OPRUN_PORT_ROW_IDS = 1u << 7,
+    /* An output that, when it shares memory with the input that it updates and announces anything
+     * through oprun_wrote(), has changed only in what it announced. */
+    OPRUN_PORT_PARTIAL = 1u << 8,
+    /* An output in which -inf is a deliberate mask, not a fault. */
+    OPRUN_PORT_MASK = 1u << 9,
 };
 
 /* Declared in an array that ends with a zeroed entry. */
@@ -83,9 +91,18 @@ enum {
     OPRUN_ROLE_COPY,      /* x -> x, in the layout that the output has when the kernel is queried */
     OPRUN_ROLE_MAGNITUDE, /* x -> f64 scalar: NaN if x holds one, else its largest |element|, or 0
                            */
+    /* table (shape only), ids, rows -> zeros like the table, with each row added at its id.
+     * Negative ids are left out. As a weight's gradient it is not computed, if the optimizer takes
+     * ROW_IDS. */
+    OPRUN_ROLE_SCATTER,
+    /* Variadic ids, rows, ids, rows, ... as SCATTER takes them -> rows [n, ...], ids [n] as ROW_IDS
+     * wants them, where n counts all the ids. Duplicates are added in order; unused rows are 0. */
+    OPRUN_ROLE_MERGE_ROWS,
+    OPRUN_ROLE_NORM, /* variadic inputs -> f64 scalar: the L2 norm of all their elements */
     /* The roles below may be held by many ops; a recipe names the one it wants. */
     OPRUN_ROLE_OPTIMIZER, /* inputs: weight, gradient, the recipe's arguments, slots */
     OPRUN_ROLE_AVERAGER,  /* inputs: weight, then slots; the first slot is the average */
+    OPRUN_ROLE_CLIPPER,   /* gradient and, if it has a second input, the NORM of all -> gradient */
 };
 
 /* Rules run on the thread that plans, must be pure, and may keep no pointer that they are given. */

@@ -20,6 +20,7 @@ enum {
     OPRUN_INVALID = 2,   /* the user's options, graph or data are wrong */
     OPRUN_FAULT = 3,     /* a numeric or memory fault was found */
     OPRUN_NO_MEMORY = 4, /* an allocation was refused */
+    OPRUN_SKIPPED = 5,   /* the step changed no variable, and the run goes on with the next */
 };
 
 /* Give the cause and quote the bad value. The host adds the node, op and source line. */

@@ -200,7 +200,7 @@ START_TEST(the_other_commands_answer) {
     ASSERT_RUNS(
         "for c in '' build dump plugins bench; do oprun $c --help | grep -q \"^usage: oprun $c\" "
         "|| exit 1; done");
-    ASSERT_EXITS(1, "standard output", "oprun dump small.bin >/dev/full");
+    ASSERT_EXITS(1, "No space left", "oprun dump small.bin >/dev/full");
     json_t *result =
         json_loads(run_command("oprun bench small.bin --json --steps 3").output, 0, NULL);
     double median;

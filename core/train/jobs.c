@@ -1,0 +1,107 @@
+/* The graph behind each kind of session job. */
+#include "core/graph/autodiff.h"
+#include "core/graph/instantiate.h"
+#include "core/graph/update.h"
+#include "core/train/session.h"
+
+static oprun_status list_wanted(graph *target, const model *source, const session_request *request,
+                                list *out_names, oprun_error *error) {
+    bool done = true;
+    for (int32_t i = 0; i < request->output_count; i++) {
+        done &= list_push(&target->pool, out_names, request->outputs[i]);
+    }
+    for (int32_t i = 0; i < request->gradient_count; i++) {
+        done &= list_push(&target->pool, out_names, request->gradients[i]);
+    }
+    if (request->job == JOB_AVERAGE) {
+        size_t index;
+        json_t *variable;
+        json_array_foreach (json_object_get(source->document, "variables"), index, variable) {
+            done &= list_push(&target->pool, out_names, json_text_at(variable, "name"));
+        }
+    } else if (request->job != JOB_COMPUTE) {
+        OPRUN_TRY(training_needs(&target->pool, source, out_names, error));
+    }
+    return done ? OPRUN_OK : no_memory(error);
+}
+
+static oprun_status add_zeros(graph *target, const graph_value *like, graph_value **out_zeros,
+                              oprun_error *error) {
+    OPRUN_TRY(graph_add_external(target, VALUE_ZEROS, &like->tensor, out_zeros, error));
+    (*out_zeros)->tensor.data = pool_allocate(&target->pool, oprun_bytes(&like->tensor), 1);
+    return (*out_zeros)->tensor.data ? OPRUN_OK : no_memory(error);
+}
+
+static oprun_status add_gradients(graph *target, const session_request *request,
+                                  oprun_error *error) {
+    list sources = {0};
+    graph_value **gradients = POOL_NEW(&target->pool, graph_value *, request->gradient_count);
+    for (int32_t i = 0; i < request->gradient_count; i++) {
+        graph_value *source = graph_find(target, request->gradients[i]);
+        if (!oprun_is_float(source->tensor.type)) {
+            return oprun_fail(error, OPRUN_INVALID, "'%s' is %s, and only floats have gradients",
+                              request->gradients[i], oprun_shape(&source->tensor).text);
+        }
+        if (!gradients || !list_push(&target->pool, &sources, source)) {
+            return no_memory(error);
+        }
+    }
+    if (request->output_count == 0) {
+        return oprun_fail(error, OPRUN_INVALID, "there is no output to differentiate");
+    }
+    OPRUN_TRY(graph_differentiate(target, graph_find(target, request->outputs[0]), &sources,
+                                  gradients, error));
+    for (int32_t i = 0; i < sources.count; i++) {
+        if (!gradients[i]) {
+            OPRUN_TRY(add_zeros(target, sources.items[i], &gradients[i], error));
+        }
+        OPRUN_TRY(graph_add_result(target, gradients[i], error));
+    }
+    return OPRUN_OK;
+}
+
+static oprun_status build_job(session *run, const session_request *request, graph *target,
+                              oprun_error *error) {
+    list wanted = {0};
+    instantiation forward = {
+        .source = run->model,
+        .symbols = run->symbols,
+        .feeds = request->feeds,
+        .feed_count = request->feed_count,
+        .wanted = &wanted,
+    };
+    if (request->averaged) {
+        OPRUN_TRY(average_prefix(&target->pool, run->model, run->plugins, &forward.variable_prefix,
+                                 error));
+    }
+    OPRUN_TRY(list_wanted(target, run->model, request, &wanted, error));
+    OPRUN_TRY(graph_instantiate(target, &forward, error));
+    for (int32_t i = 0; i < request->output_count; i++) {
+        OPRUN_TRY(graph_add_result(target, graph_find(target, request->outputs[i]), error));
+    }
+    switch (request->job) {
+    case JOB_TRAIN:
+        return graph_add_training(target, run->model, error);
+    case JOB_AVERAGE:
+        return graph_add_averaging(target, run->model, error);
+    case JOB_REFRESH:
+        return graph_add_statistics(target, error);
+    default:
+        return request->gradient_count > 0 ? add_gradients(target, request, error) : OPRUN_OK;
+    }
+}
+
+oprun_status session_build(session *run, const session_request *request, graph **out_graph,
+                           oprun_error *error) {
+    int32_t mode = request->job == JOB_TRAIN     ? OPRUN_MODE_TRAIN
+                   : request->job == JOB_REFRESH ? OPRUN_MODE_REFRESH
+                                                 : request->mode;
+    graph *target = graph_create(run->plugins, mode);
+    oprun_status status = target ? build_job(run, request, target, error) : no_memory(error);
+    if (status != OPRUN_OK) {
+        graph_destroy(target);
+        return status;
+    }
+    *out_graph = target;
+    return OPRUN_OK;
+}
