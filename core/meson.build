@@ -48,6 +48,7 @@ core_library = static_library(
     'train/evaluation.c',
     'train/feeder.c',
     'train/jobs.c',
+    'train/measures.c',
     'train/pass.c',
     'train/session.c',
     'train/trainer.c',

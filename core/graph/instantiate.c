@@ -124,7 +124,7 @@ static oprun_status bind_stored(walk *state, oprun_error *error) {
 static oprun_status need(walk *state, const char *name, const json_t *user, list *pending,
                          oprun_error *error) {
     definition *entry;
-    if (!name || graph_find(state->target, name)) {
+    if (!name || (state->target && graph_find(state->target, name))) {
         return OPRUN_OK;
     }
     OPRUN_TRY(look_up(state, name, user, &entry, error));
@@ -284,10 +284,14 @@ static oprun_status build_with_inputs(walk *state, definition *entry, oprun_erro
     return OPRUN_OK;
 }
 
-static oprun_status instantiate(walk *state, oprun_error *error) {
+static oprun_status index_document(walk *state, oprun_error *error) {
     OPRUN_TRY(index_section(state, "inputs", DEFINES_INPUT, error));
     OPRUN_TRY(index_section(state, "variables", DEFINES_VARIABLE, error));
-    OPRUN_TRY(index_section(state, "nodes", DEFINES_NODE, error));
+    return index_section(state, "nodes", DEFINES_NODE, error);
+}
+
+static oprun_status instantiate(walk *state, oprun_error *error) {
+    OPRUN_TRY(index_document(state, error));
     OPRUN_TRY(bind_stored(state, error));
     for (int32_t i = 0; i < state->request->feed_count; i++) {
         OPRUN_TRY(add_feed(state, state->request->feeds[i], error));
@@ -310,6 +314,37 @@ oprun_status graph_instantiate(graph *target, const instantiation *request, opru
         (!request->symbols || json_object_update(state.symbols, (json_t *)request->symbols) == 0);
     oprun_status status = is_ready ? instantiate(&state, error) : no_memory(error);
     json_decref(state.symbols);
+    pool_clear(&state.pool);
+    return status;
+}
+
+static bool names_have(const json_t *names, const char *name) {
+    size_t index;
+    json_t *item;
+    json_array_foreach (names, index, item) {
+        if (strcmp(json_string_value(item), name) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+oprun_status model_missing_input(const model *source, const char *split, const char *name,
+                                 const char **out_input, oprun_error *error) {
+    const json_t *data = json_object_get(json_object_get(source->document, "data"), split);
+    const list wanted = {(void **)&name, 1, 1};
+    walk state = {.request = &(instantiation){.source = source, .wanted = &wanted}};
+    oprun_status status = index_document(&state, error);
+    if (status == OPRUN_OK) {
+        status = mark_needed(&state, error);
+    }
+    *out_input = NULL;
+    LIST_EACH (definition, entry, &state.definitions) {
+        if (!*out_input && entry->kind == DEFINES_INPUT && entry->is_needed &&
+            !names_have(json_object_get(data, "inputs"), entry->name)) {
+            *out_input = entry->name;
+        }
+    }
     pool_clear(&state.pool);
     return status;
 }

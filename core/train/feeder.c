@@ -62,15 +62,59 @@ static const json_t *declared_field(const feeder *source, const json_t *stored, 
     return model_declared(source->run->model, "inputs", json_string_value(name));
 }
 
+static bool sizes_a_variable(const model *source, const char *symbol) {
+    size_t index;
+    json_t *variable;
+    json_array_foreach (json_object_get(source->document, "variables"), index, variable) {
+        size_t axis;
+        json_t *size;
+        json_array_foreach (json_object_get(variable, "shape"), axis, size) {
+            if (json_is_string(size) && strcmp(json_string_value(size), symbol) == 0) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+static void bind_size(oprun_dataset *dataset, const char *symbol, int64_t size) {
+    feeder *source = (feeder *)((char *)dataset - offsetof(feeder, dataset));
+    if (source->binding != OPRUN_OK || !sizes_a_variable(source->run->model, symbol)) {
+        return;
+    }
+    const json_t *known = json_object_get(source->symbols, symbol);
+    json_int_t most = known ? json_integer_value(known) : INT64_MAX;
+    if (size < 0 || size > most) {
+        source->binding = oprun_fail(&source->binding_error, OPRUN_INVALID,
+                                     "it makes %s %lld, which must be from 0 to %lld", symbol,
+                                     (long long)size, most);
+    } else if (!known && json_object_set_new(source->symbols, symbol, json_integer(size)) != 0) {
+        source->binding = no_memory(&source->binding_error);
+    }
+}
+
 /* Keeps the sizes that the reader filled in, but not that of the batch, which varies. */
 static oprun_status bind_field(feeder *source, const json_t *declared, oprun_tensor *field,
                                oprun_error *error) {
-    field->dims[0] = declared_tensor(declared, source->run->symbols, 1).dims[0];
+    field->dims[0] = declared_tensor(declared, source->symbols, 1).dims[0];
     OPRUN_TRY(tensor_check(field, error));
-    OPRUN_TRY(symbols_bind(source->run->symbols, declared, field, error));
+    OPRUN_TRY(symbols_bind(source->symbols, declared, field, error));
     const json_t *rows = json_array_get(json_object_get(declared, "shape"), 0);
     if (json_is_string(rows)) {
-        json_object_del(source->run->symbols, json_string_value(rows));
+        json_object_del(source->symbols, json_string_value(rows));
+    }
+    return OPRUN_OK;
+}
+
+/* Splits share only their variables, so any other size may differ between them. */
+static oprun_status share_sizes(const feeder *source, oprun_error *error) {
+    const char *symbol;
+    json_t *size;
+    json_object_foreach (source->symbols, symbol, size) {
+        if (sizes_a_variable(source->run->model, symbol) &&
+            json_object_set(source->run->symbols, symbol, size) != 0) {
+            return no_memory(error);
+        }
     }
     return OPRUN_OK;
 }
@@ -79,14 +123,16 @@ static oprun_status open_reader(feeder *source, const json_t *stored, oprun_erro
     oprun_dataset *dataset = &source->dataset;
     dataset->size = sizeof *dataset;
     dataset->seed = source->run->clock.seed;
+    dataset->bind = bind_size;
     dataset->field_count = (int32_t)json_array_size(json_object_get(stored, "inputs"));
     oprun_tensor **fields = POOL_NEW(&source->pool, oprun_tensor *, dataset->field_count);
     oprun_tensor *tensors = POOL_NEW(&source->pool, oprun_tensor, dataset->field_count);
-    if (!fields || !tensors) {
+    source->symbols = json_copy(source->run->symbols);
+    if (!fields || !tensors || !source->symbols) {
         return no_memory(error);
     }
     for (int32_t i = 0; i < dataset->field_count; i++) {
-        tensors[i] = declared_tensor(declared_field(source, stored, i), source->run->symbols, -1);
+        tensors[i] = declared_tensor(declared_field(source, stored, i), source->symbols, -1);
         tensors[i].dims[0] = 1;
         fields[i] = &tensors[i];
     }
@@ -96,13 +142,17 @@ static oprun_status open_reader(feeder *source, const json_t *stored, oprun_erro
     OPRUN_TRY(source->reader->about.open(source->reader->plugin->instance, dataset, &source->state,
                                          error));
     source->is_open = true;
+    if (source->binding != OPRUN_OK) {
+        *error = source->binding_error;
+        return source->binding;
+    }
     if (dataset->rows <= 0) {
         return oprun_fail(error, OPRUN_INVALID, "it has no rows");
     }
     for (int32_t i = 0; i < dataset->field_count; i++) {
         OPRUN_TRY(bind_field(source, declared_field(source, stored, i), fields[i], error));
     }
-    return OPRUN_OK;
+    return share_sizes(source, error);
 }
 
 static oprun_status allocate_batch(feeder *source, batch *target, int64_t rows,
@@ -178,6 +228,7 @@ void feeder_close(feeder *source) {
             free(source->batches[i].tensors[j].data);
         }
     }
+    json_decref(source->symbols);
     pool_clear(&source->pool);
     free(source);
 }

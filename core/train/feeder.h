@@ -27,6 +27,9 @@ typedef struct feeder {
     const char *origin;
     const loaded_reader *reader;
     oprun_dataset dataset;
+    json_t *symbols;      /* the sizes that this source fixes, other than the batch */
+    oprun_status binding; /* the first failure of dataset.bind() */
+    oprun_error binding_error;
     void *state;
     bool is_open;
     batch batches[2];
@@ -36,7 +39,7 @@ typedef struct feeder {
 } feeder;
 
 /* Opens the source of `split` for batches of up to `batch_rows`, and gives the session the sizes
- * that the data fixes. `*out_feeder` is NULL if the model has no such source. */
+ * of variables that the data fixes. `*out_feeder` is NULL if the model has no such source. */
 oprun_status feeder_open(session *run, const char *split, int64_t batch_rows, feeder **out_feeder,
                          oprun_error *error);
 void feeder_close(feeder *source);

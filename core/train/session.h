@@ -13,7 +13,7 @@ typedef struct session {
     const registry *plugins;
     executor *runner;
     uint32_t plan_flags;
-    json_t *symbols; /* sizes, other than the batch, that the data has fixed */
+    json_t *symbols; /* sizes of variables that the data has fixed */
     list plans;
     char *arena;
     size_t arena_bytes;

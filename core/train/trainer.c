@@ -4,27 +4,29 @@
 
 #include <stdlib.h>
 
-/* Fills in the measures' names, and gives the names of the values behind them. */
-static oprun_status list_measures(trainer *coach, const char ***out_values, oprun_error *error) {
-    const json_t *stored = json_object_get(coach->run->model->document, "recipe");
-    json_t *metrics = json_object_get(stored, "metrics");
-    size_t count = 1 + json_object_size(metrics);
-    const char **values = POOL_NEW(&coach->run->pool, const char *, count);
-    coach->measure_names = POOL_NEW(&coach->run->pool, const char *, count);
-    coach->measures = POOL_NEW(&coach->run->pool, double, count);
-    if (!values || !coach->measure_names || !coach->measures) {
-        return no_memory(error);
+static oprun_status list_measures(trainer *coach, oprun_error *error) {
+    pool *owner = &coach->run->pool;
+    list names = {0};
+    OPRUN_TRY(measures_list(owner, coach->run->model, &names, &coach->of_training,
+                            &coach->of_testing, error));
+    coach->measure_count = names.count;
+    coach->measure_names = (const char **)names.items;
+    coach->is_present = coach->of_training.is_present;
+    coach->measures = POOL_NEW(owner, double, names.count);
+    if (trainer_can_test(coach) && coach->of_testing.values.count == 0) {
+        return oprun_fail(error, OPRUN_INVALID, "%s: its inputs give neither the loss nor a metric",
+                          coach->testing.batches.source->origin);
     }
-    values[0] = json_text_at(stored, "loss");
-    coach->measure_names[coach->measure_count++] = "loss";
-    const char *name;
-    json_t *value;
-    json_object_foreach (metrics, name, value) {
-        values[coach->measure_count] = json_string_value(value);
-        coach->measure_names[coach->measure_count++] = name;
+    return coach->measures ? OPRUN_OK : no_memory(error);
+}
+
+/* Moves the split's values, which stand at the front of the measures, to their places. */
+static void spread_measures(trainer *coach, const split_measures *split) {
+    int32_t left = split->values.count;
+    for (int32_t i = coach->measure_count - 1; i >= 0; i--) {
+        coach->measures[i] = split->is_present[i] ? coach->measures[--left] : NAN;
     }
-    *out_values = values;
-    return OPRUN_OK;
+    coach->is_present = split->is_present;
 }
 
 static oprun_status open_data(trainer *coach, oprun_error *error) {
@@ -61,16 +63,18 @@ static oprun_status check_position(const trainer *coach, oprun_error *error) {
 
 static oprun_status prepare(trainer *coach, oprun_error *error) {
     const recipe *settings = &coach->settings;
-    const char **values;
     OPRUN_TRY(recipe_read(coach->run->model, &coach->settings, error));
-    OPRUN_TRY(list_measures(coach, &values, error));
     OPRUN_TRY(open_data(coach, error));
-    session_request step = {JOB_TRAIN, .outputs = values, .output_count = coach->measure_count};
+    OPRUN_TRY(list_measures(coach, error));
+    session_request step = {JOB_TRAIN, .outputs = (const char **)coach->of_training.values.items,
+                            .output_count = coach->of_training.values.count};
+    const char **values = (const char **)coach->of_testing.values.items;
+    int32_t count = coach->of_testing.values.count;
     OPRUN_TRY(pass_plan(&coach->training, step, settings->drop_last, NULL, NULL, error));
     OPRUN_TRY(check_position(coach, error));
     coach->steps_per_epoch = coach->run->clock.steps_per_epoch = pass_batch_count(&coach->training);
     if (trainer_can_test(coach)) {
-        OPRUN_TRY(evaluation_plan(&coach->testing, values, coach->measure_count, false, error));
+        OPRUN_TRY(evaluation_plan(&coach->testing, values, count, false, error));
     }
     if (!settings->averages) {
         return OPRUN_OK;
@@ -81,9 +85,9 @@ static oprun_status prepare(trainer *coach, oprun_error *error) {
         OPRUN_TRY(pass_plan(&coach->refreshing, (session_request){JOB_REFRESH, .averaged = true},
                             settings->drop_last, NULL, NULL, error));
     }
-    return !trainer_can_test(coach) ? OPRUN_OK
-                                    : evaluation_plan(&coach->testing_average, values,
-                                                      coach->measure_count, true, error);
+    return !trainer_can_test(coach)
+               ? OPRUN_OK
+               : evaluation_plan(&coach->testing_average, values, count, true, error);
 }
 
 oprun_status trainer_create(session *run, trainer **out_trainer, oprun_error *error) {
@@ -148,11 +152,14 @@ oprun_status trainer_step(trainer *coach, oprun_error *error) {
     session *run = coach->run;
     model_progress *at = &run->model->progress;
     plan *work;
-    TRY_IN(pass_run(&coach->training, at->epoch, at->position, true, &work, &coach->rows, error),
-           error, "step %lld", (long long)at->step + 1);
-    for (int32_t i = 0; i < coach->measure_count; i++) {
-        coach->measures[i] = oprun_load(plan_result(work, i), 0);
+    oprun_status status =
+        pass_run(&coach->training, at->epoch, at->position, true, &work, &coach->rows, error);
+    coach->skipped = status == OPRUN_SKIPPED;
+    TRY_IN(coach->skipped ? OPRUN_OK : status, error, "step %lld", (long long)at->step + 1);
+    for (int32_t i = 0; i < coach->of_training.values.count; i++) {
+        coach->measures[i] = coach->skipped ? NAN : oprun_load(plan_result(work, i), 0);
     }
+    spread_measures(coach, &coach->of_training);
     at->step++;
     at->position += coach->rows;
     if (at->position == coach->training.epoch_rows) {
@@ -161,9 +168,9 @@ oprun_status trainer_step(trainer *coach, oprun_error *error) {
     }
     run->clock.step = at->step;
     run->clock.epoch = at->epoch;
-    if (trainer_has_average(coach) &&
+    if (!coach->skipped && trainer_has_average(coach) &&
         steps_since_average_start(coach) % coach->settings.average_every == 0) {
-        oprun_status status = session_run(run, coach->averaging, NULL, error);
+        status = session_run(run, coach->averaging, NULL, error);
         run->tainted |= status != OPRUN_OK; /* the step is counted, but its sample is missing */
         TRY_IN(status, error, "averaging after step %lld", (long long)at->step);
     }
@@ -174,6 +181,7 @@ oprun_status trainer_test(trainer *coach, bool averaged, oprun_error *error) {
     TRY_IN(evaluation_run(averaged ? &coach->testing_average : &coach->testing, coach->measures,
                           error),
            error, "testing after step %lld", (long long)coach->run->model->progress.step);
+    spread_measures(coach, &coach->of_testing);
     return OPRUN_OK;
 }
 

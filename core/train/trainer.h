@@ -5,6 +5,7 @@
 
 #include "core/store/recipe.h"
 #include "core/train/evaluation.h"
+#include "core/train/measures.h"
 
 typedef struct trainer {
     session *run;
@@ -14,9 +15,15 @@ typedef struct trainer {
     /* "loss" and then the metrics, as the last step or evaluation left them. */
     int32_t measure_count;
     const char **measure_names;
-    double *measures;
-    int64_t rows; /* in the last step */
+    double *measures;       /* NaN where absent */
+    const bool *is_present; /* whether that split's inputs can give the measure */
 
+    /* Of the last step. */
+    int64_t rows;
+    bool skipped; /* it used up its rows but changed no variable; its measures are NaN */
+
+    split_measures of_training;
+    split_measures of_testing;
     pass training;
     plan *averaging;
     pass refreshing;

@@ -17,6 +17,9 @@ typedef struct oprun_dataset {
     oprun_tensor *const *fields;
     uint64_t seed;
     int64_t rows; /* set by open(): the rows in one epoch */
+    /* For open(): gives a size to a symbol in the shapes of weights, such as the number of nodes.
+     * One that no weight uses is ignored. The training data decides; test data may need less. */
+    void (*bind)(struct oprun_dataset *dataset, const char *symbol, int64_t size);
 } oprun_dataset;
 
 /* Positions [first, first + rows) of one epoch. The result may depend on nothing but this struct

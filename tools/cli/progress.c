@@ -38,8 +38,10 @@ void progress_stepped(progress *shown, double seconds) {
     shown->step_seconds += seconds;
     shown->rows += shown->coach->rows;
     /* A mean over roughly the last 20 steps, since one batch's loss is too noisy to read. */
-    shown->smooth_loss +=
-        (shown->coach->measures[0] - shown->smooth_loss) / (double)(done < 20 ? done : 20);
+    if (!shown->coach->skipped) {
+        shown->losses += shown->losses < 20;
+        shown->smooth_loss += (shown->coach->measures[0] - shown->smooth_loss) / shown->losses;
+    }
 
     double now = progress_clock();
     bool is_terminal = shown->screen->is_terminal;
@@ -68,7 +70,9 @@ void progress_tested(const progress *shown, const char *split) {
     oprun_describe(&line, "epoch %lld  step %lld  %s:", (long long)shown_epoch(at),
                    (long long)at->step, split);
     for (int32_t i = 0; i < coach->measure_count; i++) {
-        error_append(&line, "  %s %.4f", coach->measure_names[i], coach->measures[i]);
+        if (coach->is_present[i]) {
+            error_append(&line, "  %s %.4f", coach->measure_names[i], coach->measures[i]);
+        }
     }
     console_line(shown->screen, "%s", line.message);
 }

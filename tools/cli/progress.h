@@ -15,6 +15,7 @@ typedef struct progress {
     double step_seconds; /* spent in steps, without tests */
     int64_t rows;
     double smooth_loss;
+    int32_t losses; /* that it is the mean of */
 } progress;
 
 /* Seconds on a clock that never goes back. */

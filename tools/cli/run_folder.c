@@ -144,9 +144,15 @@ oprun_status run_folder_record(run_folder *folder, const trainer *coach, const c
                             (json_int_t)shown_epoch(at), "split", split);
     bool is_whole = row != NULL;
     for (int32_t i = 0; i < coach->measure_count; i++) {
+        if (i > 0 && !coach->is_present[i]) {
+            continue;
+        }
         /* JSON has no inf or NaN. */
         json_t *value = isfinite(coach->measures[i]) ? json_real(coach->measures[i]) : json_null();
         is_whole &= json_object_set_new(row, coach->measure_names[i], value) == 0;
+    }
+    if (coach->skipped && strcmp(split, "train") == 0) {
+        is_whole &= json_object_set_new(row, "skipped", json_true()) == 0;
     }
     bool is_written = is_whole && json_dumpf(row, folder->metrics, JSON_REAL_PRECISION(9)) == 0 &&
                       fputc('\n', folder->metrics) != EOF && fflush(folder->metrics) == 0;

@@ -1,0 +1,69 @@
+#include "core/train/measures.h"
+
+#include "core/graph/instantiate.h"
+
+/* Gives the input for lack of which the measure is absent, if there is one. */
+static oprun_status offer(pool *owner, const model *source, const char *split, const char *value,
+                          int32_t index, split_measures *target, const char **out_missing,
+                          oprun_error *error) {
+    OPRUN_TRY(model_missing_input(source, split, value, out_missing, error));
+    target->is_present[index] =
+        !*out_missing && json_object_get(json_object_get(source->document, "data"), split);
+    return !target->is_present[index] || list_push(owner, &target->values, value)
+               ? OPRUN_OK
+               : no_memory(error);
+}
+
+static oprun_status refuse(const model *source, const char *what, const char *name,
+                           const char *split, const char *input, oprun_error *error) {
+    return oprun_fail(error, OPRUN_INVALID,
+                      "%s: the %s '%s' needs the input '%s', which the %s data does not fill",
+                      model_origin(source, json_object_get(source->document, "recipe")), what, name,
+                      input, split);
+}
+
+static oprun_status list_losses(pool *owner, const model *source, split_measures *train,
+                                split_measures *test, oprun_error *error) {
+    const json_t *stored = json_object_get(source->document, "recipe");
+    const char *loss = json_text_at(stored, "loss");
+    const char *test_loss = json_string_value(json_object_get(stored, "test_loss"));
+    const char *missing;
+    OPRUN_TRY(offer(owner, source, "train", loss, 0, train, &missing, error));
+    if (missing) {
+        return refuse(source, "loss", loss, "train", missing, error);
+    }
+    OPRUN_TRY(offer(owner, source, "test", test_loss ? test_loss : loss, 0, test, &missing, error));
+    return test_loss && missing ? refuse(source, "test loss", test_loss, "test", missing, error)
+                                : OPRUN_OK;
+}
+
+oprun_status measures_list(pool *owner, const model *source, list *out_names,
+                           split_measures *out_train, split_measures *out_test,
+                           oprun_error *error) {
+    json_t *metrics = json_object_get(json_object_get(source->document, "recipe"), "metrics");
+    out_train->is_present = POOL_NEW(owner, bool, 1 + json_object_size(metrics));
+    out_test->is_present = POOL_NEW(owner, bool, 1 + json_object_size(metrics));
+    if (!out_train->is_present || !out_test->is_present || !list_push(owner, out_names, "loss")) {
+        return no_memory(error);
+    }
+    OPRUN_TRY(list_losses(owner, source, out_train, out_test, error));
+    const char *name;
+    json_t *stored;
+    json_object_foreach (metrics, name, stored) {
+        const char *value = json_string_value(stored);
+        const char *in_train;
+        const char *in_test;
+        int32_t index = out_names->count;
+        OPRUN_TRY(offer(owner, source, "train", value, index, out_train, &in_train, error));
+        OPRUN_TRY(offer(owner, source, "test", value, index, out_test, &in_test, error));
+        if (in_train && in_test) {
+            refuse(source, "metric", name, "train", in_train, error);
+            error_append(error, ", and the test data lacks '%s'", in_test);
+            return OPRUN_INVALID;
+        }
+        if (!list_push(owner, out_names, name)) {
+            return no_memory(error);
+        }
+    }
+    return OPRUN_OK;
+}
