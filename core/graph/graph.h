@@ -36,7 +36,7 @@ struct graph_node {
     graph_value *values;          /* all the outputs */
     graph_node *previous;
     graph_node *next;
-    list sources;    /* graph_node: what a fused node stands for */
+    list sources;    /* graph_node: what a fused node stands for, or a cast serves */
     bool is_barrier; /* runs after every earlier node and before every later one */
     bool is_removed;
     int32_t mark; /* belongs to the pass that is running */

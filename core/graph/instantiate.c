@@ -1,5 +1,6 @@
 #include "core/graph/instantiate.h"
 
+#include "core/graph/autocast.h"
 #include "core/graph/symbols.h"
 #include "core/plugin/attrs.h"
 
@@ -232,11 +233,12 @@ static oprun_status build_node(walk *state, const definition *entry, oprun_error
     }
     spec.inputs = inputs;
     graph_node *node;
-    OPRUN_TRY(graph_add_node(target, &spec, &node, error));
+    graph_value **values;
+    OPRUN_TRY(autocast_add_node(target, state->request->precision, spec, &node, &values, error));
     for (size_t i = 0; i < output_count; i++) {
         const char *name = name_at(entry->stored, "outputs", i);
         if (name && !graph_find(target, name)) {
-            OPRUN_TRY(graph_name_value(target, &node->values[i], name, error));
+            OPRUN_TRY(graph_name_value(target, values[i], name, error));
         }
     }
     return chain_updates(target, node, error);

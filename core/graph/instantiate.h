@@ -14,6 +14,7 @@ typedef struct instantiation {
     int32_t feed_count;
     const list *wanted;          /* char: build only what these need; NULL builds everything */
     const char *variable_prefix; /* put before the names under which variables are stored */
+    int32_t precision;           /* f16 or bf16 for mixed precision */
     /* If not 0, inputs need no feed, and this is the size of any symbol that has none. */
     int64_t probe;
 } instantiation;

@@ -25,18 +25,37 @@ static bool accepts(const loaded_kernel *kernel, graph_node *node) {
            (!kernel->about.query || kernel->about.query(about, needs));
 }
 
-static oprun_status find_kernel(const graph *target, graph_node *node, bool only_reference,
+/* Leaves the node without a kernel if none accepts it. */
+static oprun_status find_kernel(graph *target, graph_node *node, bool only_reference,
                                 oprun_error *error) {
-    if (node->kernel) {
-        return OPRUN_OK;
+    oprun_needs *needs = &node->needs;
+    needs->input_layouts = POOL_NEW(&target->pool, int32_t, node->about.input_count);
+    needs->output_layouts = POOL_NEW(&target->pool, int32_t, node->about.output_count);
+    if (!needs->input_layouts || !needs->output_layouts) {
+        return no_memory(error);
     }
-    LIST_EACH (loaded_kernel, kernel, registry_kernels(target->plugins, node->op->about.name)) {
-        if ((!only_reference || (kernel->about.flags & OPRUN_KERNEL_REFERENCE)) &&
-            accepts(kernel, node)) {
-            node->kernel = kernel;
-            return OPRUN_OK;
+    for (int32_t i = 0; i < node->about.output_count; i++) {
+        if ((node->op->about.outputs[i].flags & OPRUN_PORT_OPTIONAL) &&
+            !value_is_needed(&node->values[i])) {
+            node->outputs[i] = NULL;
         }
     }
+    LIST_EACH (loaded_kernel, kernel, registry_kernels(target->plugins, node->op->about.name)) {
+        if (!node->kernel && (!only_reference || (kernel->about.flags & OPRUN_KERNEL_REFERENCE)) &&
+            accepts(kernel, node)) {
+            node->kernel = kernel;
+        }
+    }
+    return OPRUN_OK;
+}
+
+/* Whether the node is left with a reference kernel although its op has a better one. */
+static bool is_slow(const graph *target, const graph_node *node) {
+    return (node->kernel->about.flags & OPRUN_KERNEL_REFERENCE) && !node->needs.is_view &&
+           node->kernel != registry_kernels(target->plugins, node->op->about.name)->items[0];
+}
+
+static oprun_status refuse_node(const graph_node *node, bool only_reference, oprun_error *error) {
     oprun_describe(error, "no %skernel takes its inputs:", only_reference ? "reference " : "");
     for (int32_t i = 0; i < node->about.input_count; i++) {
         error_append(error, " %s", node->inputs[i] ? oprun_shape(node->inputs[i]).text : "none");
@@ -67,6 +86,7 @@ static oprun_status other_layout(graph *target, graph_value *value, graph_node *
         copy->tensor.layout = input->layout == OPRUN_PLAIN ? OPRUN_CHANNELS_LAST : OPRUN_PLAIN;
         copy->note = value;
         value->note = copy;
+        OPRUN_TRY(find_kernel(target, copy->producer, only_reference, error));
         OPRUN_TRY(settle(target, copy->producer, only_reference, error));
     }
     *out_copy = value->note;
@@ -75,19 +95,10 @@ static oprun_status other_layout(graph *target, graph_value *value, graph_node *
 
 static oprun_status settle(graph *target, graph_node *node, bool only_reference,
                            oprun_error *error) {
-    oprun_needs *needs = &node->needs;
-    needs->input_layouts = POOL_NEW(&target->pool, int32_t, node->about.input_count);
-    needs->output_layouts = POOL_NEW(&target->pool, int32_t, node->about.output_count);
-    if (!needs->input_layouts || !needs->output_layouts) {
-        return no_memory(error);
+    const oprun_needs *needs = &node->needs;
+    if (!node->kernel) {
+        return refuse_node(node, only_reference, error);
     }
-    for (int32_t i = 0; i < node->about.output_count; i++) {
-        if ((node->op->about.outputs[i].flags & OPRUN_PORT_OPTIONAL) &&
-            !value_is_needed(&node->values[i])) {
-            node->outputs[i] = NULL;
-        }
-    }
-    OPRUN_TRY(find_kernel(target, node, only_reference, error));
     for (int32_t i = 0; i < node->about.input_count; i++) {
         const oprun_tensor *input = node->inputs[i];
         if (node_reads(node, i) &&
@@ -112,7 +123,10 @@ static oprun_status settle(graph *target, graph_node *node, bool only_reference,
 oprun_status plan_choose_kernels(graph *target, bool only_reference, oprun_error *error) {
     graph_clear_notes(target);
     for (graph_node *node = target->first; node; node = node->next) {
-        OPRUN_TRY(settle(target, node, only_reference, error));
+        OPRUN_TRY(find_kernel(target, node, only_reference, error));
+        bool wants_f32 = !node->kernel || (!only_reference && is_slow(target, node));
+        OPRUN_TRY(wants_f32 && plan_can_widen(node) ? plan_widen(target, node, error)
+                                                    : settle(target, node, only_reference, error));
     }
     for (int32_t i = 0; i < target->results.count; i++) {
         graph_value *result = target->results.items[i];

@@ -10,6 +10,11 @@ oprun_status plan_fuse(graph *target, oprun_error *error);
 /* Gives each node a kernel, and inserts copies wherever two kernels disagree on a layout. */
 oprun_status plan_choose_kernels(graph *target, bool only_reference, oprun_error *error);
 
+/* For plan_choose_kernels(): puts a twin in f32, between casts, right after a node with half
+ * inputs, and removes the node. */
+bool plan_can_widen(const graph_node *node);
+oprun_status plan_widen(graph *target, graph_node *node, oprun_error *error);
+
 /* Places every value and workspace, and makes each task wait for all that it must. */
 oprun_status plan_place(plan *work, bool may_reuse, oprun_error *error);
 

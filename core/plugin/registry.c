@@ -169,6 +169,7 @@ oprun_status registry_need_role(const registry *plugins, int32_t role, const loa
         [OPRUN_ROLE_SCATTER] = "adds rows into a table",
         [OPRUN_ROLE_MERGE_ROWS] = "merges row-sparse gradients",
         [OPRUN_ROLE_NORM] = "takes the norm of the gradients",
+        [OPRUN_ROLE_CAST] = "converts between types",
     };
     const loaded_op *best = NULL;
     LIST_EACH (loaded_op, op, &plugins->ops) {

@@ -12,7 +12,8 @@ typedef struct model_progress {
     int64_t seed;
     int64_t step;
     int64_t epoch;
-    int64_t position; /* rows of this epoch already used */
+    int64_t position;  /* rows of this epoch already used */
+    int32_t precision; /* the type chosen for this run; 0 leaves it to the recipe */
 } model_progress;
 
 typedef struct model {
@@ -32,6 +33,12 @@ void model_destroy(model *source);
 
 oprun_status model_load(const char *path, model **out_model, oprun_error *error);
 oprun_status model_save(const model *source, const char *path, oprun_error *error);
+
+/* The type that "f32", "f16" or "bf16" names; 0 for any other word. */
+static inline int32_t precision_named(const char *name) {
+    int32_t type = oprun_type_named(name);
+    return type == OPRUN_F32 || oprun_is_half(type) ? type : 0;
+}
 
 /* A copy of the document whose relative paths start from `folder`; NULL if memory is refused. */
 json_t *model_rebased_document(const model *source, const char *folder);

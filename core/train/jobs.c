@@ -1,4 +1,5 @@
 /* The graph behind each kind of session job. */
+#include "core/graph/autocast.h"
 #include "core/graph/autodiff.h"
 #include "core/graph/instantiate.h"
 #include "core/graph/update.h"
@@ -42,6 +43,12 @@ static oprun_status add_gradients(graph *target, const session_request *request,
             return oprun_fail(error, OPRUN_INVALID, "'%s' is %s, and only floats have gradients",
                               request->gradients[i], oprun_shape(&source->tensor).text);
         }
+        if (autocast_is_half(source)) {
+            return oprun_fail(error, OPRUN_INVALID,
+                              "'%s' is computed in half precision; ask for the gradient of an "
+                              "input or a weight",
+                              request->gradients[i]);
+        }
         if (!gradients || !list_push(&target->pool, &sources, source)) {
             return no_memory(error);
         }
@@ -69,6 +76,7 @@ static oprun_status build_job(session *run, const session_request *request, grap
         .feeds = request->feeds,
         .feed_count = request->feed_count,
         .wanted = &wanted,
+        .precision = run->model->progress.precision,
     };
     if (request->averaged) {
         OPRUN_TRY(average_prefix(&target->pool, run->model, run->plugins, &forward.variable_prefix,

@@ -38,7 +38,8 @@ struct oprun_builder {
 
 /* Rewrites a pattern of ops into a faster one. The host tries it on every node of `op`, after
  * differentiation; higher priorities go first. Nodes left without readers are dropped, and the new
- * nodes remember them as their sources. Runs on the thread that plans. */
+ * nodes remember them as their sources. A fusion must not drop a rounding to f16 or bf16 whose
+ * overflow would have shown in its results. Runs on the thread that plans. */
 typedef struct oprun_fusion {
     uint32_t size;
     int32_t priority;

@@ -34,6 +34,8 @@ enum {
     OPRUN_PORT_PARTIAL = 1u << 8,
     /* An output in which -inf is a deliberate mask, not a fault. */
     OPRUN_PORT_MASK = 1u << 9,
+    /* An input that mixed precision leaves in f32, such as a statistic that the op updates. */
+    OPRUN_PORT_KEEP_TYPE = 1u << 10,
 };
 
 /* Declared in an array that ends with a zeroed entry. */
@@ -99,10 +101,19 @@ enum {
      * wants them, where n counts all the ids. Duplicates are added in order; unused rows are 0. */
     OPRUN_ROLE_MERGE_ROWS,
     OPRUN_ROLE_NORM, /* variadic inputs -> f64 scalar: the L2 norm of all their elements */
+    OPRUN_ROLE_CAST, /* x -> x in the type that the text attribute "type" names */
     /* The roles below may be held by many ops; a recipe names the one it wants. */
     OPRUN_ROLE_OPTIMIZER, /* inputs: weight, gradient, the recipe's arguments, slots */
     OPRUN_ROLE_AVERAGER,  /* inputs: weight, then slots; the first slot is the average */
     OPRUN_ROLE_CLIPPER,   /* gradient and, if it has a second input, the NORM of all -> gradient */
+};
+
+/* What mixed precision does with the inputs that a graph gives an op in f32. The op needs no kernel
+ * for f16 or bf16: the host runs one for f32 between casts. */
+enum {
+    OPRUN_AUTOCAST_F32 = 0, /* they stay f32: losses, reductions, exp */
+    OPRUN_AUTOCAST_HALF,    /* they become f16 or bf16: matrix products */
+    OPRUN_AUTOCAST_FOLLOW,  /* half if all but the scalars are half already, else f32: relu, add */
 };
 
 /* Rules run on the thread that plans, must be pure, and may keep no pointer that they are given. */
@@ -110,7 +121,7 @@ struct oprun_op {
     uint32_t size;
     int32_t version; /* stored in graphs. Raise it when adding to the op; 0 means 1 */
     int32_t role;
-    uint32_t reserved;
+    int32_t autocast;
     const char *name;
     const char *help; /* NULL hides an op that only gradient rules and fusions emit */
     const oprun_port *inputs;

@@ -73,6 +73,10 @@ static inline bool oprun_is_float(int32_t type) {
     return (OPRUN_TYPE(type) & OPRUN_FLOATS) != 0;
 }
 
+static inline bool oprun_is_half(int32_t type) {
+    return type == OPRUN_F16 || type == OPRUN_BF16;
+}
+
 /* The product of dims[first] up to, but without, dims[end]. The host refuses any tensor whose
  * non-zero dims multiply to more than 2^48, so this cannot overflow. */
 static inline int64_t oprun_span(const oprun_tensor *tensor, int32_t first, int32_t end) {

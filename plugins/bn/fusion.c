@@ -37,7 +37,8 @@ static void absorb_relu_grad(oprun_builder *builder, const oprun_node *bn, const
 }
 
 static void fuse_residual(oprun_builder *builder, const oprun_node *relu, const oprun_node *add) {
-    if (!oprun_same_shape(add->inputs[0], add->inputs[1])) {
+    /* In half precision bn(x) may overflow although the sum would not. */
+    if (!oprun_same_shape(add->inputs[0], add->inputs[1]) || oprun_is_half(add->inputs[0]->type)) {
         return;
     }
     int32_t side = private_bn(builder, add->inputs[0]) ? 0 : 1;
@@ -78,7 +79,8 @@ static oprun_status fuse_gate(oprun_builder *builder, const oprun_node *weights,
         return OPRUN_OK;
     }
     const oprun_node *sum = kit_private_producer(builder, gate->inputs[0], "sum");
-    bool is_pair = sum && sum->input_count == 2;
+    /* A sum in half precision may overflow, and the weights' gradients must then see that. */
+    bool is_pair = sum && sum->input_count == 2 && !oprun_is_half(gate->inputs[0]->type);
     const oprun_node *fused = OPRUN_EMIT_NODE(builder, "bn_gate_grad", NULL, NULL,
                                               is_pair ? sum->inputs[0] : gate->inputs[0],
                                               weights->inputs[GRAD_X], weights->inputs[GRAD_TABLE],

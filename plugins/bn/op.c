@@ -97,20 +97,23 @@ static oprun_status gradient(oprun_builder *builder, const oprun_node *node,
 }
 
 enum {
+    PARAMETER = OPRUN_PORT_OPTIONAL | OPRUN_PORT_KEEP_TYPE,
+    RUNNING = OPRUN_PORT_NO_GRADIENT | OPRUN_PORT_KEEP_TYPE,
     STATISTIC = OPRUN_PORT_OPTIONAL | OPRUN_PORT_NO_GRADIENT,
 };
 
 const oprun_op bn_op = {
     .size = sizeof(oprun_op),
+    .autocast = OPRUN_AUTOCAST_FOLLOW,
     .name = "bn",
     .help = "Batch normalization of each channel (axis 1), with running statistics",
     .inputs =
         (const oprun_port[]){
             {.name = "x", .types = OPRUN_FLOATS},
-            {.name = "weight", .types = OPRUN_FLOATS, .flags = OPRUN_PORT_OPTIONAL},
-            {.name = "bias", .types = OPRUN_FLOATS, .flags = OPRUN_PORT_OPTIONAL},
-            {.name = "running_mean", .types = OPRUN_FLOATS, .flags = OPRUN_PORT_NO_GRADIENT},
-            {.name = "running_var", .types = OPRUN_FLOATS, .flags = OPRUN_PORT_NO_GRADIENT},
+            {.name = "weight", .types = OPRUN_FLOATS, .flags = PARAMETER},
+            {.name = "bias", .types = OPRUN_FLOATS, .flags = PARAMETER},
+            {.name = "running_mean", .types = OPRUN_FLOATS, .flags = RUNNING},
+            {.name = "running_var", .types = OPRUN_FLOATS, .flags = RUNNING},
             {.name = "batches", .types = OPRUN_TYPE(OPRUN_I64), .flags = STATISTIC},
             {0},
         },

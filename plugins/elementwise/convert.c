@@ -23,6 +23,7 @@ static oprun_status cast_gradient(oprun_builder *builder, const oprun_node *node
 
 const oprun_op cast_op = {
     .size = sizeof(oprun_op),
+    .role = OPRUN_ROLE_CAST,
     .name = "cast",
     .help = "Converts to another type. A float becomes an integer by rounding toward zero, with 0 "
             "for NaN; an integer that does not fit wraps.",

@@ -137,7 +137,7 @@ static bool query(const oprun_node *node, oprun_needs *out_needs) {
                                               .run = id##_run};
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-#define DEFINE_FUNCTION(id, saved, help, forward, fast_forward, backward, fast_backward)           \
+#define DEFINE_FUNCTION(id, saved, casting, help, forward, fast_forward, backward, fast_backward)  \
     DEFINE_KERNEL(id, x, unused, fast_forward, false)                                              \
     DEFINE_KERNEL(id##_grad, dy, saved, fast_backward, false)
 #define DEFINE_OPERATOR(id, help, on_reals, on_integers) DEFINE_KERNEL(id, a, b, on_reals, true)

@@ -6,32 +6,32 @@
 
 /* clang-format off */
 
-/* X(name, saved, help, y, y over vectors, dx, dx over vectors)
+/* X(name, saved, autocast, help, y, y over vectors, dx, dx over vectors)
  * Makes the ops name(x) and name_grad(dy, saved), where `saved` is x or y. Prefer y: the next
  * layer usually keeps it anyway, and the op can then overwrite x. */
 #define ELEMENTWISE_FUNCTIONS(X)                                                                   \
-    X(abs, x, "The absolute value of each element.",                                               \
+    X(abs, x, FOLLOW, "The absolute value of each element.",                                       \
       fabs(x), vec_abs(x),                                                                         \
       dy * ((x > 0) - (x < 0)), dy * __builtin_convertvector((x < 0) - (x > 0), vec))              \
-    X(exp, y, "e to the power of each element.",                                                   \
+    X(exp, y, F32, "e to the power of each element.",                                              \
       exp(x), vec_exp(x),                                                                          \
       dy * y, dy * y)                                                                              \
-    X(log, x, "The natural logarithm of each element.",                                            \
+    X(log, x, F32, "The natural logarithm of each element.",                                       \
       log(x), vec_log(x),                                                                          \
       dy / x, dy / x)                                                                              \
-    X(relu, y, "max(x, 0); a NaN stays.",                                                          \
+    X(relu, y, FOLLOW, "max(x, 0); a NaN stays.",                                                  \
       x < 0 ? 0 : x, vec_relu(x),                                                                  \
       y <= 0 ? 0 : dy, vec_select(y <= 0, vec_splat(0), dy))                                       \
-    X(sigmoid, y, "1 / (1 + exp(-x))",                                                             \
+    X(sigmoid, y, FOLLOW, "1 / (1 + exp(-x))",                                                     \
       1 / (1 + exp(-x)), vec_sigmoid(x),                                                           \
       dy * (1 - y) * y, dy * (1 - y) * y)                                                          \
-    X(softplus, x, "log(1 + exp(x)), without overflow.",                                           \
+    X(softplus, x, F32, "log(1 + exp(x)), without overflow.",                                      \
       fmax(x, 0) + log1p(exp(-fabs(x))), vec_softplus(x),                                          \
       dy / (1 + exp(-x)), dy * vec_sigmoid(x))                                                     \
-    X(sqrt, y, "The square root of each element.",                                                 \
+    X(sqrt, y, FOLLOW, "The square root of each element.",                                         \
       sqrt(x), vec_sqrt(x),                                                                        \
       dy / (2 * y), dy / (2 * y))                                                                  \
-    X(tanh, y, "The hyperbolic tangent of each element.",                                          \
+    X(tanh, y, FOLLOW, "The hyperbolic tangent of each element.",                                  \
       tanh(x), vec_tanh(x),                                                                        \
       dy * (1 - y * y), dy * vec_fma(-y, y, vec_splat(1)))
 

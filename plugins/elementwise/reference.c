@@ -60,7 +60,7 @@ static oprun_status check_divisor(const oprun_call *call, oprun_error *error) {
     const oprun_kernel id##_reference = {KIT_REFERENCE_KERNEL(#id), .run = id##_run};
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-#define DEFINE_FUNCTION(id, saved, help, forward, fast_forward, backward, fast_backward)           \
+#define DEFINE_FUNCTION(id, saved, casting, help, forward, fast_forward, backward, fast_backward)  \
     DEFINE_KERNEL(id, x, unused, forward)                                                          \
     DEFINE_KERNEL(id##_grad, dy, saved, backward)
 

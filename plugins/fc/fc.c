@@ -85,6 +85,7 @@ static oprun_status fc_gradient(oprun_builder *builder, const oprun_node *node,
 
 static const oprun_op fc_op = {
     .size = sizeof(oprun_op),
+    .autocast = OPRUN_AUTOCAST_HALF,
     .name = "fc",
     .help = "fully connected layer: x [...,in] times the transpose of weight [out,in], plus bias",
     .inputs =

@@ -25,9 +25,12 @@
 #endif
 
 /* The fields that every bundled kernel of its kind shares. */
-#define KIT_FAST_KERNEL(op_name)                                                                   \
+#define KIT_FAST_KERNEL_FOR(op_name, types)                                                        \
     .size = sizeof(oprun_kernel), .op = (op_name), .name = "fast", .isa = KIT_ISA_NAME,            \
-    .priority = 10, .float_types = OPRUN_TYPE(OPRUN_F32)
+    .priority = 10, .float_types = (types)
+#define KIT_FAST_KERNEL(op_name) KIT_FAST_KERNEL_FOR(op_name, OPRUN_TYPE(OPRUN_F32))
+#define KIT_FAST_HALF_KERNEL(op_name)                                                              \
+    KIT_FAST_KERNEL_FOR(op_name, OPRUN_FLOATS & ~OPRUN_TYPE(OPRUN_F64))
 #define KIT_REFERENCE_KERNEL(op_name)                                                              \
     .size = sizeof(oprun_kernel), .op = (op_name), .name = "reference",                            \
     .flags = OPRUN_KERNEL_REFERENCE

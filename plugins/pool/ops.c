@@ -140,6 +140,7 @@ static const oprun_port dy_and_shape[] = {FLOATS("dy", 0), FLOATS("x", OPRUN_POR
 
 static const oprun_op max_pool = {
     .size = sizeof(oprun_op),
+    .autocast = OPRUN_AUTOCAST_FOLLOW,
     .name = "max_pool",
     .help = "The largest value of each window, over one or two axes",
     .inputs = just_x,
@@ -151,6 +152,7 @@ static const oprun_op max_pool = {
 
 static const oprun_op avg_pool = {
     .size = sizeof(oprun_op),
+    .autocast = OPRUN_AUTOCAST_FOLLOW,
     .name = "avg_pool",
     .help = "The mean of each window, over one or two axes",
     .inputs = just_x,
@@ -162,6 +164,7 @@ static const oprun_op avg_pool = {
 
 static const oprun_op global_avg_pool = {
     .size = sizeof(oprun_op),
+    .autocast = OPRUN_AUTOCAST_FOLLOW,
     .name = "global_avg_pool",
     .help = "The mean over all axes after the channels, which are kept with size 1",
     .inputs = just_x,

@@ -71,6 +71,7 @@ static oprun_status concat_grad_shape(const oprun_node *node, oprun_tensor *cons
 
 const oprun_op concat_op = {
     .size = sizeof(oprun_op),
+    .autocast = OPRUN_AUTOCAST_FOLLOW,
     .name = "concat",
     .help = "Joins tensors end to end along one axis.",
     .inputs = KIT_PORTS({.name = "x", .flags = OPRUN_PORT_VARIADIC}),

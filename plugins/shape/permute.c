@@ -40,6 +40,7 @@ static oprun_status transpose_gradient(oprun_builder *builder, const oprun_node 
 
 const oprun_op transpose_op = {
     .size = sizeof(oprun_op),
+    .autocast = OPRUN_AUTOCAST_FOLLOW,
     .name = "transpose",
     .help = "Reorders the axes.",
     .inputs = KIT_PORTS({.name = "x"}),
@@ -53,6 +54,7 @@ const oprun_op transpose_op = {
 const oprun_op copy_op = {
     .size = sizeof(oprun_op),
     .role = OPRUN_ROLE_COPY,
+    .autocast = OPRUN_AUTOCAST_FOLLOW,
     .name = "copy",
     .help = "x, in memory of its own. The planner inserts it where layouts change.",
     .inputs = KIT_PORTS({.name = "x"}),

@@ -49,10 +49,19 @@ static void transpose_panel(const float *x, int64_t x_step, float *y, int64_t y_
     }
 }
 
+static void transpose_half_panel(const uint16_t *x, int64_t x_step, uint16_t *y, int64_t y_step,
+                                 int64_t rows, int64_t columns) {
+    for (int64_t row = 0; row < rows; row++) {
+        for (int64_t column = 0; column < columns; column++) {
+            y[row * y_step + column] = x[column * x_step + row];
+        }
+    }
+}
+
 static void transpose_panels(const oprun_call *call, int64_t first, int64_t end, void *context) {
     const matrices *all = context;
-    const float *x = call->inputs[0]->data;
-    float *y = call->outputs[0]->data;
+    const void *x = call->inputs[0]->data;
+    void *y = call->outputs[0]->data;
     int64_t across = kit_divide_up(all->columns, all->panel_columns);
     int64_t down = kit_divide_up(all->rows, all->panel_rows);
     for (int64_t panel = first; panel < end; panel++) {
@@ -63,7 +72,13 @@ static void transpose_panels(const oprun_call *call, int64_t first, int64_t end,
         int64_t columns = kit_min(all->panel_columns, all->columns - column);
         int64_t in_x = kit_walk_offset(&all->others, 0, matrix) + column * all->x_step + row;
         int64_t in_y = kit_walk_offset(&all->others, 1, matrix) + row * all->y_step + column;
-        transpose_panel(x + in_x, all->x_step, y + in_y, all->y_step, rows, columns);
+        if (oprun_is_half(call->inputs[0]->type)) {
+            transpose_half_panel((const uint16_t *)x + in_x, all->x_step, (uint16_t *)y + in_y,
+                                 all->y_step, rows, columns);
+        } else {
+            transpose_panel((const float *)x + in_x, all->x_step, (float *)y + in_y, all->y_step,
+                            rows, columns);
+        }
         if (columns == all->y_step) {
             oprun_wrote(call, 0, in_y, rows * columns);
         } else {
@@ -116,7 +131,8 @@ static void copy_rows(const oprun_call *call, int64_t first, int64_t end, void *
 
 static bool query(const oprun_node *node, oprun_needs *out_needs) {
     bool has_rows = permute_walk(node).steps[0][0] <= 1;
-    return (has_rows || oprun_type_bytes(node->inputs[0]->type) == sizeof(float)) &&
+    int32_t type = node->inputs[0]->type;
+    return (has_rows || oprun_type_bytes(type) == sizeof(float) || oprun_is_half(type)) &&
            permute_query(node, out_needs);
 }
 
@@ -134,6 +150,6 @@ static oprun_status run(const oprun_call *call, oprun_error *error) {
     return OPRUN_OK;
 }
 
-const oprun_kernel KIT_NAME(transpose_fast) = {KIT_FAST_KERNEL("transpose"), .query = query,
+const oprun_kernel KIT_NAME(transpose_fast) = {KIT_FAST_HALF_KERNEL("transpose"), .query = query,
                                                .run = run};
-const oprun_kernel KIT_NAME(copy_fast) = {KIT_FAST_KERNEL("copy"), .query = query, .run = run};
+const oprun_kernel KIT_NAME(copy_fast) = {KIT_FAST_HALF_KERNEL("copy"), .query = query, .run = run};

@@ -95,6 +95,7 @@ static oprun_status reshape_grad_shape(const oprun_node *node, oprun_tensor *con
 
 const oprun_op reshape_op = {
     .size = sizeof(oprun_op),
+    .autocast = OPRUN_AUTOCAST_FOLLOW,
     .name = "reshape",
     .help = "The same elements, in row-major order, under another shape.",
     .inputs = any_input,
@@ -116,6 +117,7 @@ const oprun_op reshape_grad_op = {
 
 const oprun_op flatten_op = {
     .size = sizeof(oprun_op),
+    .autocast = OPRUN_AUTOCAST_FOLLOW,
     .name = "flatten",
     .help = "Merges the last axes into one.",
     .inputs = any_input,
@@ -128,6 +130,7 @@ const oprun_op flatten_op = {
 
 const oprun_op identity_op = {
     .size = sizeof(oprun_op),
+    .autocast = OPRUN_AUTOCAST_FOLLOW,
     .name = "identity",
     .help = "x itself, under another name.",
     .inputs = any_input,
@@ -138,6 +141,7 @@ const oprun_op identity_op = {
 
 const oprun_op detach_op = {
     .size = sizeof(oprun_op),
+    .autocast = OPRUN_AUTOCAST_FOLLOW,
     .name = "detach",
     .help = "x itself, but no gradient flows back through it.",
     .inputs = KIT_PORTS({.name = "x", .flags = OPRUN_PORT_NO_GRADIENT}),

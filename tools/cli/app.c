@@ -81,7 +81,10 @@ static oprun_status need_only(const char *option, const char *given, const char 
 oprun_status app_open(app *self, oprun_error *error) {
     const arguments *given = &self->arguments;
     OPRUN_TRY(need_only("device", given->device, "cpu", error));
-    OPRUN_TRY(need_only("precision", given->precision, "f32", error));
+    if (given->precision && !precision_named(given->precision)) {
+        return oprun_fail(error, OPRUN_INVALID, "--precision needs f32, f16 or bf16, not '%s'",
+                          given->precision);
+    }
     if (given->threads == 0 || given->threads > EXECUTOR_MAX_LANES) {
         return oprun_fail(error, OPRUN_INVALID, "--threads must be from 1 to %d",
                           EXECUTOR_MAX_LANES);
@@ -106,6 +109,9 @@ oprun_status app_start(app *self, oprun_error *error) {
         return oprun_fail(error, OPRUN_FAILED, "cannot start the loop: %s", uv_strerror(failure));
     }
     self->has_loop = true;
+    if (self->arguments.precision) {
+        self->model->progress.precision = precision_named(self->arguments.precision);
+    }
     const char *shuffle = getenv("OPRUN_SHUFFLE_READY");
     OPRUN_TRY(executor_create(&self->loop, self->plugins, self->threads,
                               shuffle ? strtoull(shuffle, NULL, 10) : 0, &self->runner, error));

@@ -44,7 +44,7 @@ static const option_rule rules[] = {
     {"seed", "N", COUNT, AT(seed), FOR_RUNS | FOR_BUILD, "seed of initial weights and row order (default 0)", 0},
     {"threads", "N", COUNT, AT(threads), FOR_RUNS, "compute threads (default: every core); results do not depend on it", 0},
     {"device", "cpu", TEXT, AT(device), FOR_RUNS, "where to compute", 0},
-    {"precision", "f32", TEXT, AT(precision), FOR_RUNS, "the type of activations", 0},
+    {"precision", "f32|f16|bf16", TEXT, AT(precision), FOR_RUNS | FOR_DUMP, "the type of activations; weights stay f32", 0},
     {"plugin", "NAME|PATH", LIST, AT(plugins), FOR_ALL, "load one more plugin; :OPTIONS may follow", 0},
     {"dot", NULL, FLAG, AT(dot), FOR_DUMP, "as a Graphviz graph", 0},
     {"plan", NULL, FLAG, AT(plan), FOR_DUMP, "the nodes, kernels and memory of one step", 0},
@@ -202,7 +202,7 @@ void arguments_print_help(const command *commands, const command *chosen, FILE *
         snprintf(form, sizeof form, "%s--%s %s", rule->letter ? letter : "", rule->name,
                  rule->value ? rule->value : "");
         if (rule->commands & chosen->bit) {
-            fprintf(stream, "  %-22s %s\n", form, rule->help);
+            fprintf(stream, "  %-24s %s\n", form, rule->help);
         }
     }
     if (chosen == commands) {
