@@ -15,6 +15,7 @@ endif
 plugin_specs = {}
 subdir('kit')
 foreach folder : [
+  'dropout', 'losses',
   'bn', 'conv', 'elementwise', 'fc', 'fill', 'idx', 'metrics', 'npy', 'pool', 'rank_loss',
   'reduce', 'sgd', 'shape', 'swa', 'synthetic', 'xent',
 ]

@@ -1,10 +1,8 @@
 /* Vector kernels of the fill ops. Each lane runs Philox on a block of its own, so uniform gives the
  * very bits of its reference kernel, and normal differs from its own only by rounding. */
 #include "fill.h"
-#include "kit/vec_math.h"
+#include "kit/vec_random.h"
 #include "kit/vec_zip.h"
-
-typedef uint64_t pair_vec __attribute__((vector_size(VEC_WIDTH * 4)));
 
 enum {
     WORDS = 4,
@@ -12,45 +10,6 @@ enum {
 };
 
 _Static_assert(KIT_GRAIN % GROUP == 0, "every task must start on a whole group");
-
-/* The 64-bit products of the low half of each pair of lanes. */
-VEC_INLINE pair_vec multiply_low(pair_vec pairs, uint32_t factor) {
-#if VEC_WIDTH == 16
-    return (pair_vec)_mm512_mul_epu32((__m512i)pairs, _mm512_set1_epi64(factor));
-#elif VEC_WIDTH == 8
-    return (pair_vec)_mm256_mul_epu32((__m256i)pairs, _mm256_set1_epi64x(factor));
-#else
-    return (pairs & 0xffffffffu) * factor;
-#endif
-}
-
-/* The low words of the lanes' products with `factor`. */
-VEC_INLINE uvec multiply_wide(uvec words, uint32_t factor, uvec *out_high) {
-    pair_vec even = multiply_low((pair_vec)words, factor);
-    pair_vec odd = multiply_low((pair_vec)words >> 32, factor);
-    *out_high = (uvec)(even >> 32 | (odd & 0xffffffff00000000u));
-    return (uvec)((even & 0xffffffffu) | odd << 32);
-}
-
-/* kit_random_block() for VEC_WIDTH blocks, from one whose number is a multiple of that. */
-VEC_INLINE void random_blocks(kit_stream stream, uint64_t first, uvec *out_words) {
-    out_words[0] = (uvec)vec_lane_numbers() + (uint32_t)first;
-    out_words[1] = (uvec){0} + (uint32_t)(first >> 32);
-    out_words[2] = (uvec){0} + (uint32_t)stream.step;
-    out_words[3] = (uvec){0} + (uint32_t)(stream.step >> 32);
-#pragma GCC unroll 10
-    for (uint32_t round = 0; round < 10; round++) {
-        uvec first_high;
-        uvec second_high;
-        uvec first_low = multiply_wide(out_words[0], 0xd2511f53u, &first_high);
-        uvec second_low = multiply_wide(out_words[2], 0xcd9e8d57u, &second_high);
-        out_words[0] = second_high ^ out_words[1] ^ ((uint32_t)stream.key + round * 0x9e3779b9u);
-        out_words[1] = second_low;
-        out_words[2] =
-            first_high ^ out_words[3] ^ ((uint32_t)(stream.key >> 32) + round * 0xbb67ae85u);
-        out_words[3] = first_low;
-    }
-}
 
 VEC_INLINE vec to_floats(uvec signed_words) {
     return __builtin_convertvector((ivec)signed_words, vec);
@@ -108,7 +67,7 @@ VEC_INLINE void draw_range(const oprun_call *call, int64_t first, int64_t end, t
     for (int64_t index = first; index < end; index += GROUP) {
         uvec words[WORDS];
         vec values[WORDS];
-        random_blocks(stream, (uint64_t)index / WORDS, words);
+        vec_random_blocks(stream, (uint64_t)index / WORDS, (uvec)vec_lane_numbers(), words);
         make(words, parameters[0], parameters[1], values);
         make(words + 2, parameters[0], parameters[1], values + 2);
         vec_interleave(values, WORDS);

@@ -1,21 +1,21 @@
-/* The part of the rows whose highest logit is at the target's class. Of equal logits the first
- * wins, and a row with a NaN is wrong. */
+/* The part of the rows whose target is among the k highest logits; for accuracy, k is 1. Of equal
+ * logits the first wins, and a row with a NaN is wrong. */
 #ifndef ACCURACY_H
 #define ACCURACY_H
 
+#include "metric.h"
+
 #include "kit/classes.h"
 
-enum {
-    ATTR_IGNORE_INDEX,
-};
-
-typedef bool (*accuracy_test)(const oprun_tensor *logits, const kit_rows *rows, int64_t row,
-                              int64_t label);
+/* How many classes beat the label in this row; all of them if it holds a NaN. */
+typedef int64_t (*accuracy_rank)(const oprun_tensor *logits, const kit_rows *rows, int64_t row,
+                                 int64_t label);
 
 /* Kernels differ only in how they judge one row; this does the rest. */
-oprun_status accuracy_count(const oprun_call *call, accuracy_test is_right, oprun_error *error);
+oprun_status accuracy_count(const oprun_call *call, accuracy_rank rank, oprun_error *error);
 
-extern const oprun_kernel accuracy_reference;
+extern const oprun_kernel accuracy_reference, top_k_reference;
 KIT_DECLARE_KERNELS(accuracy_fast);
+KIT_DECLARE_KERNELS(top_k_fast);
 
 #endif

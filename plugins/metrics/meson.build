@@ -1,3 +1,6 @@
 plugin_specs += {
-  'metrics': {'sources': files('plugin.c', 'reference.c'), 'isa_sources': files('fast.c')},
+  'metrics': {
+    'sources': files('ndcg.c', 'pairs.c', 'plugin.c', 'reference.c'),
+    'isa_sources': files('fast.c'),
+  },
 }

@@ -5,7 +5,9 @@
 /* Whole numbers add up to the same in any order. */
 typedef struct tally {
     kit_rows rows;
-    accuracy_test is_right;
+    accuracy_rank rank;
+    int64_t k;
+    int64_t ignore_index;
     _Atomic int64_t right;
     _Atomic int64_t counted;
 } tally;
@@ -19,9 +21,9 @@ static void count_range(const oprun_call *call, int64_t first, int64_t end, void
     for (int64_t row = first; row < end; row++) {
         int64_t label =
             has_ids ? oprun_load_integer(target, row) : kit_top_class(target, &total->rows, row);
-        if (!has_ids || label != call->attrs[ATTR_IGNORE_INDEX].integer) {
-            right +=
-                label >= 0 && total->is_right(call->inputs[KIT_LOGITS], &total->rows, row, label);
+        if (!has_ids || label != total->ignore_index) {
+            right += label >= 0 &&
+                     total->rank(call->inputs[KIT_LOGITS], &total->rows, row, label) < total->k;
             counted++;
         }
     }
@@ -29,22 +31,36 @@ static void count_range(const oprun_call *call, int64_t first, int64_t end, void
     total->counted += counted;
 }
 
-oprun_status accuracy_count(const oprun_call *call, accuracy_test is_right, oprun_error *error) {
-    OPRUN_TRY(kit_check_ids(call->node, call->attrs[ATTR_IGNORE_INDEX].integer, error));
-    tally total = {.rows = kit_rows_of(call->inputs[KIT_LOGITS]), .is_right = is_right};
+oprun_status accuracy_count(const oprun_call *call, accuracy_rank rank, oprun_error *error) {
+    bool has_k = oprun_is_op(call->node, "top_k_accuracy");
+    tally total = {.rows = kit_rows_of(call->inputs[KIT_LOGITS]),
+                   .rank = rank,
+                   .k = has_k ? call->attrs[0].integer : 1,
+                   .ignore_index = call->attrs[has_k ? 1 : 0].integer};
+    OPRUN_TRY(kit_check_ids(call->node, total.ignore_index, error));
     kit_for_ranges(call, total.rows.count, total.rows.grain, count_range, &total);
-    double counted = (double)total.counted;
-    oprun_store(call->outputs[0], 0, counted > 0 ? (double)total.right / counted : 0);
-    oprun_store(call->outputs[1], 0, counted);
+    metric_store(call, (double)total.right, total.counted);
     return OPRUN_OK;
 }
 
-static bool is_top(const oprun_tensor *logits, const kit_rows *rows, int64_t row, int64_t label) {
-    return kit_top_class(logits, rows, row) == label;
+static int64_t rank_of(const oprun_tensor *logits, const kit_rows *rows, int64_t row,
+                       int64_t label) {
+    int64_t start = kit_row_start(rows, row);
+    double own = oprun_load(logits, start + label * rows->stride);
+    int64_t rank = 0;
+    for (int64_t class_id = 0; class_id < rows->classes; class_id++) {
+        double score = oprun_load(logits, start + class_id * rows->stride);
+        if (isnan(score)) {
+            return rows->classes;
+        }
+        rank += score > own || (score == own && class_id < label);
+    }
+    return rank;
 }
 
 static oprun_status run(const oprun_call *call, oprun_error *error) {
-    return accuracy_count(call, is_top, error);
+    return accuracy_count(call, rank_of, error);
 }
 
 const oprun_kernel accuracy_reference = {KIT_REFERENCE_KERNEL("accuracy"), .run = run};
+const oprun_kernel top_k_reference = {KIT_REFERENCE_KERNEL("top_k_accuracy"), .run = run};

@@ -14,6 +14,7 @@ op_harness = static_library(
 op_tests = []
 op_tests += ['bn', 'bn_fusion', 'pool']
 op_tests += ['products']
+op_tests += ['dropout', 'measures']
 op_tests += ['elementwise', 'fill', 'reduce', 'shape']
 op_tests += ['fixtures', 'harness', 'losses', 'updates']
 

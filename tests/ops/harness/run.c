@@ -211,6 +211,7 @@ oprun_status op_try(const op_job *job, const op_variant *variant, op_result *out
         status = session_plan(run, &made.request, &work, error);
     }
     if (status == OPRUN_OK) {
+        run->clock = job->clock ? *job->clock : run->clock;
         status = session_run(run, work, made.feeds, error);
     }
     if (status == OPRUN_OK) {
