@@ -17,7 +17,8 @@ subdir('kit')
 foreach folder : [
   'dropout', 'losses',
   'bn', 'conv', 'elementwise', 'fc', 'fill', 'idx', 'metrics', 'npy', 'pool', 'rank_loss',
-  'reduce', 'sgd', 'shape', 'swa', 'synthetic', 'xent',
+  'reduce', 'shape', 'swa', 'synthetic', 'xent',
+  'clip', 'embedding', 'optimizers',
 ]
   subdir(folder)
 endforeach

@@ -11,4 +11,10 @@ static inline __attribute__((always_inline)) void kit_prefetch(const float *data
     __builtin_prefetch((const void *)address); /* NOLINT(performance-no-int-to-ptr) */
 }
 
+/* How many rows early to ask for a row that lies anywhere in a large table: about 4 KB in flight
+ * covers the wait for memory. */
+static inline int64_t kit_rows_ahead(int64_t row_floats) {
+    return row_floats <= 64 ? 16 : 1 + 1023 / row_floats;
+}
+
 #endif

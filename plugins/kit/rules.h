@@ -33,6 +33,26 @@ static inline oprun_status kit_check_axes(const oprun_tensor *tensor, const opru
     return OPRUN_OK;
 }
 
+/* A real attribute must lie from `low` to `high`, which a NaN does not. */
+static inline oprun_status kit_check_real(const oprun_node *node, int32_t attr, double low,
+                                          double high, oprun_error *error) {
+    double value = node->attrs[attr].real;
+    if (!(value >= low && value <= high)) {
+        return oprun_fail(error, OPRUN_INVALID, "%s is %g; it must be from %g to %g",
+                          node->op->attrs[attr].name, value, low, high);
+    }
+    return OPRUN_OK;
+}
+
+static inline oprun_status kit_check_one_number(const oprun_node *node, int32_t input,
+                                                oprun_error *error) {
+    if (oprun_count(node->inputs[input]) != 1) {
+        return oprun_fail(error, OPRUN_INVALID, "%s is %s; it must be one number",
+                          node->op->inputs[input].name, oprun_shape(node->inputs[input]).text);
+    }
+    return OPRUN_OK;
+}
+
 /* Gives `output` these dims, if a tensor can have them; oprun_count() is then safe on it. */
 static inline oprun_status kit_set_dims(oprun_tensor *output, const int64_t *dims, int64_t rank,
                                         oprun_error *error) {
@@ -109,5 +129,12 @@ static inline oprun_status kit_gradient_unchanged(oprun_builder *builder, const 
 /* A list of ports or attributes, with its zeroed end. For constants at file scope. */
 #define KIT_PORTS(...) ((const oprun_port[]){__VA_ARGS__, {0}})
 #define KIT_ATTRS(...) ((const oprun_attr[]){__VA_ARGS__, {0}})
+
+/* An attribute on which no shape depends. */
+#define KIT_TUNABLE(id, attr_type, value, text)                                                    \
+    {                                                                                              \
+        .name = (id), .type = (attr_type), .flags = OPRUN_ATTR_TUNABLE, .fallback = (value),       \
+        .help = (text)                                                                             \
+    }
 
 #endif

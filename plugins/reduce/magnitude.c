@@ -1,8 +1,8 @@
 /* magnitude, by which the core judges whether a step may change the weights. */
 #include "reduce.h"
 
-static oprun_status magnitude_shape(const oprun_node *node, oprun_tensor *const *outputs,
-                                    oprun_error *error) {
+oprun_status f64_scalar_shape(const oprun_node *node, oprun_tensor *const *outputs,
+                              oprun_error *error) {
     (void)node;
     (void)error;
     outputs[0]->type = OPRUN_F64;
@@ -16,7 +16,7 @@ const oprun_op magnitude_op = {
     .help = "The largest |element|, as f64; NaN if x holds one; 0 if x is empty or not a float.",
     .inputs = KIT_PORTS({.name = "x", .flags = OPRUN_PORT_NO_GRADIENT}),
     .outputs = KIT_PORTS({.name = "y"}),
-    .shape = magnitude_shape,
+    .shape = f64_scalar_shape,
 };
 
 static bool magnitude_query(const oprun_node *node, oprun_needs *out_needs) {

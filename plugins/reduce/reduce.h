@@ -19,6 +19,11 @@ DECLARE_OP(reduce_mean_grad);
 DECLARE_OP(softmax);
 DECLARE_OP(softmax_grad);
 DECLARE_OP(magnitude);
+DECLARE_OP(norm);
+
+/* The shape rule of magnitude and norm. */
+oprun_status f64_scalar_shape(const oprun_node *node, oprun_tensor *const *outputs,
+                              oprun_error *error);
 
 /* Of reduce_sum, reduce_mean and their gradients. */
 enum {

@@ -57,13 +57,16 @@ static void assert_same_in_place(const op_job *job, const op_variant *variant) {
     const oprun_tensor *inputs[OP_MAX_PORTS] = {0};
     const oprun_tensor *outputs[OP_MAX_PORTS] = {0};
     for (int32_t index = 0; index < op->input_count; index++) {
-        inputs[index] = tensor_as(job->inputs[index], job->inputs[index]->type);
+        const oprun_tensor *input = job->inputs[index];
+        inputs[index] = input ? tensor_as(input, input->type) : NULL;
     }
     for (int32_t index = 0; index < op->output_count; index++) {
         outputs[index] = inputs[op_input_named(op, op->about.outputs[index].updates)];
     }
     pool owner = {0};
-    oprun_call call = {.inputs = inputs, .outputs = outputs, .parallel_for = run_in_order};
+    oprun_node node = {.input_count = op->input_count, .inputs = inputs};
+    oprun_call call = {
+        .node = &node, .inputs = inputs, .outputs = outputs, .parallel_for = run_in_order};
     json_t *attrs = json_loads(job->attrs ? job->attrs : "{}", 0, NULL);
     ASSERT_OK(attrs_parse(&owner, op->about.attrs, attrs, &call.attrs, &error));
     ASSERT_OK(kernel->about.run(&call, &error));
