@@ -25,13 +25,13 @@ static void absorb_relu_grad(oprun_builder *builder, const oprun_node *bn, const
     const oprun_tensor *dy = gate->inputs[0];
     if (weights) {
         kit_replace_outputs(builder, weights,
-                            OPRUN_EMIT_NODE(builder, "bn_grad_weights", NULL, relu, dy,
+                            OPRUN_EMIT_NODE(builder, "bn_grad_weights", weights, relu, dy,
                                             weights->inputs[GRAD_X], table));
     }
     if (input) {
         kit_replace_outputs(
             builder, input,
-            OPRUN_EMIT_NODE(builder, "bn_grad_input", NULL, relu, dy, input->inputs[GRAD_X], table,
+            OPRUN_EMIT_NODE(builder, "bn_grad_input", input, relu, dy, input->inputs[GRAD_X], table,
                             input->inputs[GRAD_D_WEIGHT], input->inputs[GRAD_D_BIAS]));
     }
 }
