@@ -34,6 +34,7 @@ static const oprun_attr attrs[] = {
 
 static const oprun_op dropout_op = {
     .size = sizeof(oprun_op),
+    .autocast = OPRUN_AUTOCAST_FOLLOW,
     .name = "dropout",
     .help = "In training, zeroes elements at random and divides the rest by 1 - rate; otherwise x",
     .inputs = KIT_PORTS({.name = "x", .types = OPRUN_FLOATS}),

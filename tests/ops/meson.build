@@ -13,7 +13,7 @@ op_harness = static_library(
 # test_NAME.c becomes the program test_op_NAME.
 op_tests = []
 op_tests += ['bn', 'bn_fusion', 'pool']
-op_tests += ['products']
+op_tests += ['half', 'products']
 op_tests += ['dropout', 'measures']
 op_tests += ['elementwise', 'fill', 'reduce', 'shape']
 op_tests += ['fixtures', 'harness', 'losses', 'updates']
