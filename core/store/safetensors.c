@@ -20,54 +20,76 @@ static const char *const type_names[] = {
     [OPRUN_I64] = "I64", [OPRUN_I32] = "I32", [OPRUN_U8] = "U8",   [OPRUN_BOOL] = "BOOL",
 };
 
-typedef struct entry {
-    oprun_tensor tensor;
-    json_int_t begin;
-    json_int_t end;
-} entry;
+/* The format names a type by its kind and width: "I16", "BF16", "F8_E4M3". 0 for any other name. */
+static int64_t type_bits(const char *type) {
+    if (strcmp(type, "BOOL") == 0) {
+        return 8;
+    }
+    size_t letters = strncmp(type, "BF", 2) == 0 ? 2 : type[0] && strchr("CFIU", type[0]);
+    long bits = letters > 0 ? strtol(type + letters, NULL, 10) : 0;
+    return bits > 0 && bits <= 128 ? bits : 0;
+}
 
-static oprun_status parse_entry(const char *name, json_t *about, entry *out_entry,
-                                oprun_error *error) {
+static oprun_status count_elements(safetensors_entry *entry, oprun_error *error) {
+    int64_t room = INT64_C(1) << 48;
+    entry->count = 1;
+    for (int32_t axis = 0; axis < entry->rank; axis++) {
+        int64_t size = entry->dims[axis];
+        if (size < 0 || size > room) {
+            return oprun_fail(error, OPRUN_INVALID, "the header is damaged: axis %d of '%s' %s",
+                              axis, entry->name,
+                              size < 0 ? "has a negative size, or none"
+                                       : "takes it over the limit of 2^48 elements");
+        }
+        room /= size > 0 ? size : 1;
+        entry->count *= size;
+    }
+    return OPRUN_OK;
+}
+
+static oprun_status parse_entry(pool *owner, const char *name, json_t *about,
+                                safetensors_entry *out_entry, oprun_error *error) {
     const char *type;
     json_t *shape;
+    json_int_t begin;
+    json_int_t end;
     if (json_unpack(about, "{s:s, s:o, s:[II!]}", "dtype", &type, "shape", &shape, "data_offsets",
-                    &out_entry->begin, &out_entry->end) != 0 ||
+                    &begin, &end) != 0 ||
         !json_is_array(shape)) {
         return oprun_fail(error, OPRUN_INVALID,
                           "the header is damaged: '%s' lacks its dtype, shape or data_offsets",
                           name);
     }
-    oprun_tensor *tensor = &out_entry->tensor;
-    *tensor = tensor_scalar(name, 0);
-    for (int32_t known = OPRUN_F32; known <= OPRUN_BOOL; known++) {
-        tensor->type = strcmp(type, type_names[known]) == 0 ? known : tensor->type;
+    int32_t rank = (int32_t)json_array_size(shape);
+    int64_t *dims = POOL_NEW(owner, int64_t, rank);
+    if (!dims) {
+        return no_memory(error);
     }
-    if (tensor->type == 0) {
-        return oprun_fail(error, OPRUN_INVALID, "'%s' has the type %s, which oprun does not read",
-                          name, type);
-    }
-    tensor->rank = (int32_t)json_array_size(shape);
-    for (int32_t axis = 0; axis < tensor->rank && axis < OPRUN_MAX_RANK; axis++) {
+    for (int32_t axis = 0; axis < rank; axis++) {
         const json_t *size = json_array_get(shape, (size_t)axis);
-        tensor->dims[axis] = json_is_integer(size) ? json_integer_value(size) : -1;
+        dims[axis] = json_is_integer(size) ? json_integer_value(size) : -1;
     }
-    OPRUN_TRY(tensor_check(tensor, error));
-    if (out_entry->begin < 0 || out_entry->end < out_entry->begin ||
-        (size_t)(out_entry->end - out_entry->begin) != oprun_bytes(tensor)) {
+    *out_entry = (safetensors_entry){
+        .name = name, .type = type, .rank = rank, .dims = dims, .begin = begin, .end = end};
+    OPRUN_TRY(count_elements(out_entry, error));
+    int64_t bits = type_bits(type) * out_entry->count;
+    if (begin < 0 || end < begin ||
+        (type_bits(type) > 0 && (bits % 8 != 0 || end - begin != bits / 8))) {
         return oprun_fail(error, OPRUN_INVALID,
-                          "the header is damaged: the offsets of '%s' do not fit %s", name,
-                          oprun_shape(tensor).text);
+                          "the header is damaged: the offsets of '%s' do not fit its %lld "
+                          "elements of %s",
+                          name, (long long)out_entry->count, type);
     }
     return OPRUN_OK;
 }
 
 static int by_offset(const void *left, const void *right) {
-    const entry *a = left;
-    const entry *b = right;
+    const safetensors_entry *a = left;
+    const safetensors_entry *b = right;
     if (a->begin != b->begin) {
         return a->begin < b->begin ? -1 : 1;
     }
-    return a->end != b->end ? (a->end < b->end ? -1 : 1) : strcmp(a->tensor.name, b->tensor.name);
+    return a->end != b->end ? (a->end < b->end ? -1 : 1) : strcmp(a->name, b->name);
 }
 
 static oprun_status read_exactly(FILE *file, void *data, size_t bytes, oprun_error *error) {
@@ -78,19 +100,19 @@ static oprun_status read_exactly(FILE *file, void *data, size_t bytes, oprun_err
     return OPRUN_OK;
 }
 
-/* Everything is checked against the file's size before any tensor is allocated. */
-static oprun_status read_tensors(pool *scratch, FILE *file, json_t *header, json_int_t data_bytes,
-                                 tensor_set *set, oprun_error *error) {
-    entry *entries = POOL_NEW(scratch, entry, json_object_size(header));
+static oprun_status parse_entries(safetensors_file *file, json_int_t data_bytes,
+                                  oprun_error *error) {
+    safetensors_entry *entries =
+        POOL_NEW(&file->pool, safetensors_entry, json_object_size(file->header));
     if (!entries) {
         return no_memory(error);
     }
     size_t count = 0;
     const char *name;
     json_t *about;
-    json_object_foreach (header, name, about) {
+    json_object_foreach (file->header, name, about) {
         if (strcmp(name, metadata_key) != 0) {
-            OPRUN_TRY(parse_entry(name, about, &entries[count++], error));
+            OPRUN_TRY(parse_entry(&file->pool, name, about, &entries[count++], error));
         }
     }
     qsort(entries, count, sizeof *entries, by_offset);
@@ -99,7 +121,7 @@ static oprun_status read_tensors(pool *scratch, FILE *file, json_t *header, json
         if (entries[i].begin != end) {
             return oprun_fail(error, OPRUN_INVALID,
                               "the header is damaged: '%s' overlaps a tensor or follows a gap",
-                              entries[i].tensor.name);
+                              entries[i].name);
         }
     }
     if (end != data_bytes) {
@@ -107,11 +129,8 @@ static oprun_status read_tensors(pool *scratch, FILE *file, json_t *header, json
                           "the file is %s: its tensors need %lld bytes, and it holds %lld",
                           end > data_bytes ? "truncated" : "damaged", end, data_bytes);
     }
-    for (size_t i = 0; i < count; i++) {
-        oprun_tensor *tensor;
-        OPRUN_TRY(tensor_set_add(set, &entries[i].tensor, &tensor, error));
-        OPRUN_TRY(read_exactly(file, tensor->data, oprun_bytes(tensor), error));
-    }
+    file->entries = entries;
+    file->entry_count = count;
     return OPRUN_OK;
 }
 
@@ -152,30 +171,72 @@ static oprun_status read_header(pool *scratch, FILE *file, json_t **out_header,
     return OPRUN_OK;
 }
 
-oprun_status safetensors_read(const char *path, tensor_set *set, json_t **out_metadata,
-                              oprun_error *error) {
-    FILE *file = fopen(path, "rbe");
-    if (!file) {
+oprun_status safetensors_open(const char *path, safetensors_file *out_file, oprun_error *error) {
+    *out_file = (safetensors_file){.stream = fopen(path, "rbe")};
+    if (!out_file->stream) {
         return oprun_fail(error, OPRUN_INVALID, "cannot open %s: %s", path, strerror(errno));
     }
-    pool scratch = {0};
-    json_t *header = NULL;
     json_int_t data_bytes = 0;
-    oprun_status status = read_header(&scratch, file, &header, &data_bytes, error);
+    oprun_status status =
+        read_header(&out_file->pool, out_file->stream, &out_file->header, &data_bytes, error);
     if (status == OPRUN_OK) {
-        status = read_tensors(&scratch, file, header, data_bytes, set, error);
+        status = parse_entries(out_file, data_bytes, error);
+    }
+    if (status != OPRUN_OK) {
+        error_prefix(error, "%s", path);
+        safetensors_close(out_file);
+    }
+    return status;
+}
+
+oprun_status safetensors_next(safetensors_file *file, void *out_data, size_t bytes,
+                              oprun_error *error) {
+    return read_exactly(file->stream, out_data, bytes, error);
+}
+
+void safetensors_close(safetensors_file *file) {
+    json_decref(file->header);
+    pool_clear(&file->pool);
+    fclose(file->stream);
+    *file = (safetensors_file){0};
+}
+
+static oprun_status load_entry(safetensors_file *file, const safetensors_entry *entry,
+                               tensor_set *set, oprun_error *error) {
+    oprun_tensor like = tensor_scalar(entry->name, 0);
+    for (int32_t known = OPRUN_F32; known <= OPRUN_BOOL; known++) {
+        like.type = strcmp(entry->type, type_names[known]) == 0 ? known : like.type;
+    }
+    if (like.type == 0) {
+        return oprun_fail(error, OPRUN_INVALID, "'%s' has the type %s, which oprun does not read",
+                          entry->name, entry->type);
+    }
+    like.rank = entry->rank;
+    for (int32_t axis = 0; axis < like.rank && axis < OPRUN_MAX_RANK; axis++) {
+        like.dims[axis] = entry->dims[axis];
+    }
+    oprun_tensor *tensor;
+    OPRUN_TRY(tensor_set_add(set, &like, &tensor, error));
+    return safetensors_next(file, tensor->data, oprun_bytes(tensor), error);
+}
+
+oprun_status safetensors_read(const char *path, tensor_set *set, json_t **out_metadata,
+                              oprun_error *error) {
+    safetensors_file file;
+    OPRUN_TRY(safetensors_open(path, &file, error));
+    oprun_status status = OPRUN_OK;
+    for (size_t i = 0; i < file.entry_count && status == OPRUN_OK; i++) {
+        status = load_entry(&file, &file.entries[i], set, error);
     }
     if (status == OPRUN_OK && out_metadata) {
-        json_t *metadata = json_object_get(header, metadata_key);
+        json_t *metadata = json_object_get(file.header, metadata_key);
         *out_metadata = json_is_object(metadata) ? json_incref(metadata) : json_object();
         status = *out_metadata ? OPRUN_OK : no_memory(error);
     }
     if (status != OPRUN_OK) {
         error_prefix(error, "%s", path);
     }
-    json_decref(header);
-    pool_clear(&scratch);
-    fclose(file);
+    safetensors_close(&file);
     return status;
 }
 

@@ -80,6 +80,9 @@ static oprun_status need_only(const char *option, const char *given, const char 
 
 oprun_status app_open(app *self, oprun_error *error) {
     const arguments *given = &self->arguments;
+    if (given->command->bit == FOR_SCAN) {
+        return OPRUN_OK;
+    }
     OPRUN_TRY(need_only("device", given->device, "cpu", error));
     if (given->precision && !precision_named(given->precision)) {
         return oprun_fail(error, OPRUN_INVALID, "--precision needs f32, f16 or bf16, not '%s'",

@@ -45,6 +45,7 @@ oprun_status app_plan_step(app *self, plan **out_plan, oprun_error *error);
 
 oprun_status command_train(app *self, oprun_error *error);
 oprun_status command_compute(app *self, oprun_error *error);
+oprun_status command_scan(app *self, oprun_error *error);
 oprun_status command_dump(app *self, oprun_error *error);
 oprun_status command_plugins(app *self, oprun_error *error);
 oprun_status command_bench(app *self, oprun_error *error);

@@ -13,6 +13,7 @@ enum {
     FOR_DUMP = 1u << 2,
     FOR_PLUGINS = 1u << 3,
     FOR_BENCH = 1u << 4,
+    FOR_SCAN = 1u << 5,
 };
 
 typedef struct command {

@@ -34,6 +34,8 @@ static const command commands[] = {
      command_dump},
     {"plugins", FOR_PLUGINS, "plugins [NAME]", "List plugins, ops, attributes and kernels.", false,
      command_plugins},
+    {"scan", FOR_SCAN, "scan FILE", "Find bad values and ranges in a safetensors or .npy file.",
+     false, command_scan},
     {"bench", FOR_BENCH, "bench GRAPH", "Time a training step, or the outputs.", true,
      command_bench},
     {0},

@@ -17,8 +17,8 @@ static int32_t loaded_type(const kit_encoding *encoding) {
     }
 }
 
-static oprun_status describe(const kit_encoding *encoding, oprun_tensor *out_tensor,
-                             oprun_error *error) {
+oprun_status kit_array_describe(const kit_encoding *encoding, oprun_tensor *out_tensor,
+                                oprun_error *error) {
     *out_tensor = (oprun_tensor){.size = sizeof *out_tensor,
                                  .type = loaded_type(encoding),
                                  .rank = encoding->rank,
@@ -107,7 +107,7 @@ static oprun_status load(kit_source *source, kit_format format, bool may_map, ki
     kit_encoding encoding = {0};
     oprun_tensor *tensor = &out_array->tensor;
     OPRUN_TRY(format(source, &encoding, error));
-    OPRUN_TRY(describe(&encoding, tensor, error));
+    OPRUN_TRY(kit_array_describe(&encoding, tensor, error));
     size_t bytes = (size_t)oprun_count(tensor) * (size_t)encoding.width;
     if (is_native(&encoding, tensor)) {
         bool aligned = source->position % encoding.width == 0;

@@ -21,6 +21,10 @@ typedef struct kit_encoding {
 typedef oprun_status (*kit_format)(kit_source *source, kit_encoding *out_encoding,
                                    oprun_error *error);
 
+/* The type and shape that the payload would load as; refuses more than 2^48 elements. */
+oprun_status kit_array_describe(const kit_encoding *encoding, oprun_tensor *out_tensor,
+                                oprun_error *error);
+
 typedef struct kit_array {
     oprun_tensor tensor; /* plain layout; its data lies in `block` */
     kit_block block;

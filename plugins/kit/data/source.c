@@ -86,7 +86,7 @@ oprun_status kit_source_header(kit_source *source, void *out_data, size_t bytes,
     return OPRUN_OK;
 }
 
-static oprun_status check_length(size_t promised, size_t present, oprun_error *error) {
+oprun_status kit_source_check_length(size_t promised, size_t present, oprun_error *error) {
     if (present < promised) {
         return oprun_fail(error, OPRUN_INVALID,
                           "truncated: the header promises %zu bytes of data, but %zu follow",
@@ -116,7 +116,7 @@ static oprun_status read_growing(kit_source *source, size_t bytes, kit_block *bl
         OPRUN_TRY(kit_source_some(source, grown + filled, capacity - filled, &got, error));
         filled += got;
         if (filled < capacity || filled > bytes) {
-            return check_length(bytes, filled, error);
+            return kit_source_check_length(bytes, filled, error);
         }
     }
 }
@@ -125,7 +125,7 @@ oprun_status kit_source_payload(kit_source *source, size_t bytes, bool may_map,
                                 kit_block *out_block, oprun_error *error) {
     *out_block = (kit_block){0};
     if (source->size >= source->position) {
-        OPRUN_TRY(check_length(bytes, (size_t)(source->size - source->position), error));
+        OPRUN_TRY(kit_source_check_length(bytes, (size_t)(source->size - source->position), error));
         if (may_map && bytes >= KIT_MAP_FROM_BYTES) {
             size_t size = (size_t)source->size;
             char *mapping = mmap(NULL, size, PROT_READ, MAP_PRIVATE, source->descriptor, 0);

@@ -1,0 +1,282 @@
+/* oprun scan */
+#include "core/base/error.h"
+#include "core/base/path.h"
+#include "core/store/safetensors.h"
+#include "kit/data/npy.h"
+#include "tools/cli/app.h"
+#include "tools/cli/census.h"
+
+#include <ctype.h>
+#include <sys/stat.h>
+
+enum {
+    PIECE_BYTES = 1 << 16,
+    WIDEST_COLUMN = 60, /* one longer name must not push every line to the right */
+};
+
+typedef struct scan {
+    pool *pool;
+    const char *path;
+    bool prints_json;
+    json_t *tensors;
+    int name_width;
+    int shape_width;
+    int64_t bad_tensors;
+    int64_t unknown_tensors;
+    const char *first_bad;
+} scan;
+
+/* "[2,3]"; NULL without memory. */
+static const char *list_text(pool *owner, const json_t *numbers) {
+    size_t length = json_dumpb(numbers, NULL, 0, JSON_COMPACT);
+    char *text = pool_allocate(owner, length + 1, 1);
+    return text && json_dumpb(numbers, text, length, JSON_COMPACT) > 0 ? text : NULL;
+}
+
+static void widen(int *width, size_t length) {
+    *width = length <= WIDEST_COLUMN && (int)length > *width ? (int)length : *width;
+}
+
+static oprun_status add_tensor(scan *self, const char *name, const char *stored_type,
+                               const census *tally, oprun_error *error) {
+    char *type = pool_text(self->pool, stored_type);
+    for (char *at = type; at && *at; at++) {
+        *at = (char)tolower((unsigned char)*at);
+    }
+    json_t *about = json_pack("{s:s, s:s, s:[], s:b}", "name", name, "type", type, "shape",
+                              "scanned", tally->type != NULL);
+    bool done = json_array_append_new(self->tensors, about) == 0;
+    json_t *shape = done ? json_object_get(about, "shape") : NULL;
+    for (int32_t axis = 0; done && axis < tally->rank; axis++) {
+        done = json_array_append_new(shape, json_integer(tally->dims[axis])) == 0;
+    }
+    if (!done || (tally->type && !census_describe(tally, about))) {
+        return no_memory(error);
+    }
+    widen(&self->name_width, strlen(name));
+    widen(&self->shape_width, strlen(stored_type) + json_dumpb(shape, NULL, 0, JSON_COMPACT));
+    self->unknown_tensors += !tally->type;
+    if (census_bad(tally) > 0 && self->bad_tensors++ == 0) {
+        self->first_bad = json_text_at(about, "name");
+    }
+    return OPRUN_OK;
+}
+
+static oprun_status scan_entry(scan *self, safetensors_file *file, const safetensors_entry *entry,
+                               oprun_error *error) {
+    census tally = {
+        .type = census_type_named(entry->type), .rank = entry->rank, .dims = entry->dims};
+    uint8_t piece[PIECE_BYTES];
+    for (int64_t left = entry->end - entry->begin; left > 0; left -= PIECE_BYTES) {
+        size_t bytes = left < PIECE_BYTES ? (size_t)left : PIECE_BYTES;
+        TRY_IN(safetensors_next(file, piece, bytes, error), error, "%s", self->path);
+        if (tally.type) {
+            census_add(&tally, piece, bytes);
+        }
+    }
+    return add_tensor(self, entry->name, entry->type, &tally, error);
+}
+
+static oprun_status scan_safetensors(scan *self, oprun_error *error) {
+    safetensors_file file;
+    OPRUN_TRY(safetensors_open(self->path, &file, error));
+    oprun_status status = OPRUN_OK;
+    for (size_t i = 0; i < file.entry_count && status == OPRUN_OK; i++) {
+        status = scan_entry(self, &file, &file.entries[i], error);
+    }
+    safetensors_close(&file);
+    return status;
+}
+
+/* JSON needs UTF-8, which a file's name need not be. */
+static const char *printable(pool *owner, const char *path) {
+    char *text = pool_text(owner, path);
+    json_t *valid = json_string(path);
+    for (char *at = text; !valid && at && *at; at++) {
+        *at = isascii(*at) ? *at : '?';
+    }
+    json_decref(valid);
+    return text;
+}
+
+static oprun_status scan_array(scan *self, kit_source *source, oprun_error *error) {
+    kit_encoding stored = {0};
+    oprun_tensor shape;
+    OPRUN_TRY(kit_npy_format(source, &stored, error));
+    OPRUN_TRY(kit_array_describe(&stored, &shape, error));
+    char type[16] = "bool";
+    if (stored.kind != 'b') {
+        snprintf(type, sizeof type, "%c%d", stored.kind, stored.width * 8);
+    }
+    census tally = {.type = census_type_named(type),
+                    .rank = stored.rank,
+                    .dims = stored.dims,
+                    .is_big_endian = stored.big_endian,
+                    .is_column_major = stored.column_major};
+    size_t promised = (size_t)oprun_count(&shape) * (size_t)stored.width;
+    size_t present = 0;
+    uint8_t piece[PIECE_BYTES];
+    for (size_t got = PIECE_BYTES; got == PIECE_BYTES && present <= promised;) {
+        OPRUN_TRY(kit_source_some(source, piece, PIECE_BYTES, &got, error));
+        present += got;
+        census_add(&tally, piece, present <= promised ? got : 0);
+    }
+    OPRUN_TRY(kit_source_check_length(promised, present, error));
+    const char *name = printable(self->pool, path_leaf(self->path));
+    return name ? add_tensor(self, name, type, &tally, error) : no_memory(error);
+}
+
+static oprun_status scan_npy(scan *self, oprun_error *error) {
+    kit_source source;
+    TRY_IN(kit_source_open(self->path, &source, error), error, "%s", self->path);
+    oprun_status status = scan_array(self, &source, error);
+    kit_source_close(&source);
+    TRY_IN(status, error, "%s", self->path);
+    return OPRUN_OK;
+}
+
+/* Content decides, not the name. A pipe cannot be read twice, and is taken for .npy. */
+static oprun_status scan_file(scan *self, oprun_error *error) {
+    struct stat about;
+    FILE *file =
+        stat(self->path, &about) == 0 && S_ISREG(about.st_mode) ? fopen(self->path, "rbe") : NULL;
+    if (!file) {
+        return scan_npy(self, error);
+    }
+    char start[32] = "";
+    size_t length = fread(start, 1, sizeof start - 1, file);
+    fclose(file);
+    bool has_length = length >= 8 && memcmp(start + 4, "\0\0\0\0", 4) == 0;
+    bool is_gzip = memcmp(start, "\x1f\x8b\x08", 3) == 0 && start[8] != '{';
+    if (has_length && !is_gzip) {
+        return scan_safetensors(self, error);
+    }
+    if (length == 0 || is_gzip || memcmp(start, "\x93NUMPY", 6) == 0) {
+        return scan_npy(self, error);
+    }
+    const char *what = "is neither a safetensors nor a .npy file";
+    if (memcmp(start, "PK", 2) == 0) {
+        what = "is a zip archive; unzip an .npz, or save a PyTorch file with safetensors";
+    } else if (strstr(start, "//git-lfs")) {
+        what = "is only a Git LFS pointer; `git lfs pull` fetches the file";
+    }
+    return oprun_fail(error, OPRUN_INVALID, "%s %s", self->path, what);
+}
+
+/* Names come from a stranger's file, and must not steer the terminal. */
+static void print_cell(const char *text, int width) {
+    for (; *text; text++) {
+        putchar(iscntrl((unsigned char)*text) ? '?' : *text);
+        width -= (*text & 0xc0) != 0x80;
+    }
+    printf("%*s", width > 0 ? width : 0, "");
+}
+
+static void print_number(const json_t *number) {
+    if (json_is_integer(number)) {
+        printf(" %11lld", json_integer_value(number));
+    } else if (number) {
+        printf(" %11.4g", json_real_value(number));
+    } else {
+        printf(" %11s", "-");
+    }
+}
+
+static oprun_status print_tensor(const scan *self, const json_t *about, oprun_error *error) {
+    static const char *const labels[][2] = {
+        {"nan", "NaN"},
+        {"inf", "inf"},
+        {"negative_inf", "-inf"},
+        {"zero", "zero"},
+        {"subnormal", "subnormal"},
+        {"beyond_f16", "beyond f16"},
+    };
+    const char *dims = list_text(self->pool, json_object_get(about, "shape"));
+    const char *shape =
+        dims ? pool_format(self->pool, "%s%s", json_text_at(about, "type"), dims) : NULL;
+    const json_t *index = json_object_get(about, "index");
+    const char *first = index ? list_text(self->pool, index) : "";
+    if (!shape || !first) {
+        return no_memory(error);
+    }
+    print_cell(json_text_at(about, "name"), self->name_width);
+    printf("  ");
+    print_cell(shape, self->shape_width);
+    print_number(json_object_get(about, "min"));
+    print_number(json_object_get(about, "max"));
+    print_number(json_object_get(about, "mean"));
+    const json_t *counts = json_object_get(about, "counts");
+    const char *separator = "  ";
+    for (size_t i = 0; i < sizeof labels / sizeof *labels; i++) {
+        json_int_t count = json_integer_value(json_object_get(counts, labels[i][0]));
+        if (count > 0) {
+            printf("%s%lld %s", separator, count, labels[i][1]);
+            separator = ", ";
+        }
+        if (index && strcmp(labels[i][0], "negative_inf") == 0) {
+            printf(" (first at %s)", first);
+        }
+    }
+    printf("%s\n", counts ? "" : "  not scanned: unknown type");
+    return OPRUN_OK;
+}
+
+static oprun_status print_tensors(const scan *self, oprun_error *error) {
+    if (self->prints_json) {
+        json_t *whole = json_pack("{s:s, s:O}", "file", printable(self->pool, self->path),
+                                  "tensors", self->tensors);
+        if (!whole) {
+            return no_memory(error);
+        }
+        json_dumpf(whole, stdout, 0);
+        json_decref(whole);
+        putchar('\n');
+        return OPRUN_OK;
+    }
+    printf("%-*s  %-*s %11s %11s %11s\n", self->name_width, "tensor", self->shape_width, "shape",
+           "min", "max", "mean");
+    for (size_t i = 0; i < json_array_size(self->tensors); i++) {
+        OPRUN_TRY(print_tensor(self, json_array_get(self->tensors, i), error));
+    }
+    return OPRUN_OK;
+}
+
+static oprun_status conclude(const scan *self, console *screen, oprun_error *error) {
+    long long count = (long long)json_array_size(self->tensors);
+    fflush(stdout);
+    if (self->unknown_tensors > 0) {
+        console_line(screen, "oprun: not scanned for an unknown type: %lld of %lld tensors",
+                     (long long)self->unknown_tensors, count);
+    }
+    if (self->bad_tensors > 0 && count == 1) {
+        return oprun_fail(error, OPRUN_FAULT, "%s holds NaN or inf", self->path);
+    }
+    if (self->bad_tensors > 0) {
+        return oprun_fail(error, OPRUN_FAULT,
+                          "%s holds NaN or inf in %lld of %lld tensors, first in '%s'", self->path,
+                          (long long)self->bad_tensors, count, self->first_bad);
+    }
+    console_line(screen, "oprun: found no NaN or inf in %s", self->path);
+    return OPRUN_OK;
+}
+
+oprun_status command_scan(app *self, oprun_error *error) {
+    if (!self->arguments.operand) {
+        return oprun_fail(error, OPRUN_INVALID, "usage: oprun scan FILE; --help tells more");
+    }
+    scan work = {.pool = &self->pool,
+                 .path = self->arguments.operand,
+                 .prints_json = self->arguments.json,
+                 .tensors = json_array(),
+                 .name_width = (int)strlen("tensor"),
+                 .shape_width = (int)strlen("shape")};
+    oprun_status status = work.tensors ? scan_file(&work, error) : no_memory(error);
+    if (status == OPRUN_OK) {
+        status = print_tensors(&work, error);
+    }
+    if (status == OPRUN_OK) {
+        status = conclude(&work, &self->console, error);
+    }
+    json_decref(work.tensors);
+    return status;
+}
