@@ -31,6 +31,7 @@ subdir('core')
 subdir('plugins')
 subdir('graphs')
 subdir('tools')
+subdir('examples/faults')
 
 # Made here so that it lands at the top of the build tree, beside plugins/ and graphs/.
 oprun = executable(
