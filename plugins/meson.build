@@ -18,7 +18,7 @@ foreach folder : [
   'dropout', 'losses',
   'bn', 'conv', 'elementwise', 'fc', 'fill', 'idx', 'metrics', 'npy', 'pool', 'rank_loss',
   'reduce', 'shape', 'swa', 'synthetic', 'xent',
-  'clip', 'embedding', 'optimizers',
+  'clip', 'embedding', 'optimizers', 'schedule',
 ]
   subdir(folder)
 endforeach

@@ -79,17 +79,19 @@ VEC_INLINE void draw_range(const oprun_call *call, int64_t first, int64_t end, t
             }
         }
     }
-    oprun_wrote(call, 0, first, end - first);
 }
 
 static void uniform_range(const oprun_call *call, int64_t first, int64_t end, void *context) {
     (void)context;
     draw_range(call, first, end, make_uniform);
+    oprun_wrote(call, 0, first, end - first);
 }
 
 static void normal_range(const oprun_call *call, int64_t first, int64_t end, void *context) {
     (void)context;
     draw_range(call, first, end, make_normal);
+    clear_zero_row(call, first, end);
+    oprun_wrote(call, 0, first, end - first);
 }
 
 static void repeat_range(const oprun_call *call, int64_t first, int64_t end, void *context) {

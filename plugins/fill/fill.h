@@ -31,6 +31,20 @@ static inline kit_stream fill_stream(const oprun_call *call) {
     return kit_stream_for(call->clock->seed, call->node->key, call->clock->step);
 }
 
+enum {
+    NORMAL_ZERO_ROW = 4,
+};
+
+/* For normal: clears what lies in [first, end) of the row that is to be zero. */
+static inline void clear_zero_row(const oprun_call *call, int64_t first, int64_t end) {
+    const oprun_tensor *y = call->outputs[0];
+    int64_t width = oprun_span(y, 1, y->rank);
+    int64_t start = call->attrs[NORMAL_ZERO_ROW].integer * width;
+    for (int64_t index = kit_max(start, first); index < kit_min(start + width, end); index++) {
+        oprun_store(y, index, 0);
+    }
+}
+
 /* Defines the run() of a kernel whose `task` writes a range of the output. */
 #define FILL_RUN(name, task)                                                                       \
     static oprun_status name(const oprun_call *call, oprun_error *error) {                         \

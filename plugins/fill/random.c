@@ -33,7 +33,14 @@ static oprun_status normal_shape(const oprun_node *node, oprun_tensor *const *ou
                           "mean is %g and std is %g; they must be finite, with std >= 0", mean,
                           deviation);
     }
-    return random_shape(node, outputs[0], error);
+    OPRUN_TRY(random_shape(node, outputs[0], error));
+    int64_t zero_row = node->attrs[NORMAL_ZERO_ROW].integer;
+    if (zero_row < -1 || zero_row >= (outputs[0]->rank > 0 ? outputs[0]->dims[0] : 0)) {
+        return oprun_fail(error, OPRUN_INVALID,
+                          "zero_row is %lld; it must be a row of %s, or -1 for none",
+                          (long long)zero_row, oprun_shape(outputs[0]).text);
+    }
+    return OPRUN_OK;
 }
 
 #define PARAMETER(word, default_value, text)                                                       \
@@ -58,7 +65,11 @@ const oprun_op normal_op = {
     .help = "Normal random numbers, fixed by the seed, the node's name and the step.",
     .outputs = result,
     .attrs = KIT_ATTRS(PARAMETER("mean", "0", "the centre"),
-                       PARAMETER("std", "1", "the standard deviation"), FILL_SHAPE_AND_TYPE),
+                       PARAMETER("std", "1", "the standard deviation"), FILL_SHAPE_AND_TYPE,
+                       {.name = "zero_row",
+                        .type = OPRUN_ATTR_INT,
+                        .fallback = "-1",
+                        .help = "a row to leave at 0, such as an embedding's padding"}),
     .shape = normal_shape,
 };
 
@@ -89,6 +100,7 @@ static void normal_range(const oprun_call *call, int64_t first, int64_t end, voi
         double standard = kit_normal(pair[0], pair[1] - quarter_turn);
         oprun_store(call->outputs[0], index, call->attrs[0].real + call->attrs[1].real * standard);
     }
+    clear_zero_row(call, first, end);
 }
 
 FILL_RUN(uniform_run, uniform_range)

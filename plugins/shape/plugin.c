@@ -1,8 +1,8 @@
 #include "shape.h"
 
 static const oprun_op *const ops[] = {
-    &reshape_op,   &reshape_grad_op, &flatten_op, &identity_op,    &detach_op,
-    &transpose_op, &copy_op,         &concat_op,  &concat_grad_op, NULL,
+    &reshape_op, &reshape_grad_op, &flatten_op, &identity_op,   &detach_op, &transpose_op,
+    &copy_op,    &concat_op,       &slice_op,   &slice_grad_op, NULL,
 };
 
 static const oprun_kernel *const kernels[] = {
@@ -17,8 +17,10 @@ static const oprun_kernel *const kernels[] = {
     KIT_KERNELS(copy_fast),
     &concat_reference,
     &concat_fast,
-    &concat_grad_reference,
-    &concat_grad_fast,
+    &slice_reference,
+    &slice_grad_reference,
+    &slice_fast,
+    &slice_grad_fast,
     NULL,
 };
 
@@ -27,7 +29,7 @@ const oprun_plugin *oprun_plugin_entry(void) {
         .size = sizeof plugin,
         .abi = OPRUN_ABI,
         .name = "shape",
-        .help = "Views, transposes, joins and changes of layout.",
+        .help = "Views, transposes, joins, slices and changes of layout.",
         .ops = ops,
         .kernels = kernels,
     };

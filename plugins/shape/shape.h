@@ -16,8 +16,9 @@ extern const oprun_kernel transpose_reference, copy_reference;
 KIT_DECLARE_KERNELS(transpose_fast);
 KIT_DECLARE_KERNELS(copy_fast);
 
-extern const oprun_op concat_op, concat_grad_op;
-extern const oprun_kernel concat_reference, concat_grad_reference, concat_fast, concat_grad_fast;
+extern const oprun_op concat_op, slice_op, slice_grad_op;
+extern const oprun_kernel concat_reference, slice_reference, slice_grad_reference, concat_fast,
+    slice_fast, slice_grad_fast;
 
 /* Gives output 0 the bytes of input 0, on all threads, unless they share an address. */
 oprun_status view_run(const oprun_call *call, oprun_error *error);

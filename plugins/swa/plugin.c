@@ -1,10 +1,19 @@
 #include "swa.h"
 
+#include "kit/rules.h"
+
 static oprun_status shape(const oprun_node *node, oprun_tensor *const *outputs,
                           oprun_error *error) {
     const oprun_tensor *weight = node->inputs[WEIGHT];
     const oprun_tensor *average = node->inputs[AVERAGE];
-    if (average->type != weight->type || !oprun_same_shape(average, weight)) {
+    if (oprun_is_half(average->type)) {
+        return oprun_fail(error, OPRUN_INVALID,
+                          "average is %s, in which small changes round away; declare the weight "
+                          "as f32, and train in half precision with --precision",
+                          oprun_shape(average).text);
+    }
+    if ((average->type != weight->type && !oprun_is_half(weight->type)) ||
+        !oprun_same_shape(average, weight)) {
         return oprun_fail(error, OPRUN_INVALID, "average is %s, but must be like the weight, %s",
                           oprun_shape(average).text, oprun_shape(weight).text);
     }
@@ -17,30 +26,55 @@ static oprun_status shape(const oprun_node *node, oprun_tensor *const *outputs,
     return OPRUN_OK;
 }
 
+static oprun_status ema_shape(const oprun_node *node, oprun_tensor *const *outputs,
+                              oprun_error *error) {
+    OPRUN_TRY(kit_check_real(node, ATTR_DECAY, 0, 1, error));
+    return shape(node, outputs, error);
+}
+
+static const oprun_port input_ports[] = {
+    {.name = "weight", .types = OPRUN_FLOATS},
+    {.name = "average", .types = OPRUN_FLOATS, .flags = OPRUN_PORT_SLOT},
+    {.name = "count", .types = OPRUN_TYPE(OPRUN_I64), .flags = OPRUN_PORT_COUNTER},
+    {0},
+};
+
+static const oprun_port output_ports[] = {
+    {.name = "new_average", .updates = "average"},
+    {.name = "new_count", .updates = "count"},
+    {0},
+};
+
 static const oprun_op swa_op = {
     .size = sizeof(oprun_op),
     .role = OPRUN_ROLE_AVERAGER,
     .name = "swa",
     .help = "Folds a weight into the mean of its earlier values",
-    .inputs =
-        (const oprun_port[]){
-            {.name = "weight", .types = OPRUN_FLOATS},
-            {.name = "average", .types = OPRUN_FLOATS, .flags = OPRUN_PORT_SLOT},
-            {.name = "count", .types = OPRUN_TYPE(OPRUN_I64), .flags = OPRUN_PORT_COUNTER},
-            {0}},
-    .outputs = (const oprun_port[]){{.name = "new_average", .updates = "average"},
-                                    {.name = "new_count", .updates = "count"},
-                                    {0}},
+    .inputs = input_ports,
+    .outputs = output_ports,
     .shape = shape,
+};
+
+static const oprun_op ema_op = {
+    .size = sizeof(oprun_op),
+    .role = OPRUN_ROLE_AVERAGER,
+    .name = "ema",
+    .help = "Folds a weight into an exponential moving average",
+    .inputs = input_ports,
+    .outputs = output_ports,
+    .attrs = KIT_ATTRS(KIT_TUNABLE("decay", OPRUN_ATTR_REAL, "0.999",
+                                   "How much of the average is kept each time, from 0 to 1")),
+    .shape = ema_shape,
 };
 
 static const oprun_plugin plugin = {
     .size = sizeof(oprun_plugin),
     .abi = OPRUN_ABI,
     .name = "swa",
-    .help = "Stochastic weight averaging",
-    .ops = (const oprun_op *const[]){&swa_op, NULL},
-    .kernels = (const oprun_kernel *const[]){&swa_reference, KIT_KERNELS(swa_fast), NULL},
+    .help = "Equal and exponential weight averaging",
+    .ops = (const oprun_op *const[]){&swa_op, &ema_op, NULL},
+    .kernels = (const oprun_kernel *const[]){&swa_reference, KIT_KERNELS(swa_fast), &ema_reference,
+                                             KIT_KERNELS(ema_fast), NULL},
 };
 
 const oprun_plugin *oprun_plugin_entry(void) {

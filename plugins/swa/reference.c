@@ -3,9 +3,9 @@
 /* The formula would round the first weight against whatever the average held. */
 static void copy_range(const oprun_call *call, int64_t first, int64_t end, void *context) {
     (void)context;
-    int64_t size = (int64_t)oprun_type_bytes(call->inputs[WEIGHT]->type);
-    memcpy((char *)call->outputs[NEW_AVERAGE]->data + first * size,
-           (const char *)call->inputs[WEIGHT]->data + first * size, (end - first) * size);
+    for (int64_t index = first; index < end; index++) {
+        oprun_store(call->outputs[NEW_AVERAGE], index, oprun_load(call->inputs[WEIGHT], index));
+    }
     oprun_wrote(call, NEW_AVERAGE, first, end - first);
 }
 
@@ -16,19 +16,23 @@ oprun_status swa_update(const oprun_call *call, kit_range_task fold, oprun_error
                           "count is %lld, which cannot be the number of weights averaged so far",
                           (long long)count);
     }
-    double new_count = (double)(count + 1);
+    double divisor = (double)(count + 1);
+    if (call->node->op->attrs && count > 0) {
+        double decay = call->attrs[ATTR_DECAY].real;
+        divisor = decay < 1 ? 1 / (1 - decay) : INFINITY;
+    }
     kit_for_ranges(call, oprun_count(call->inputs[WEIGHT]), KIT_GRAIN,
-                   count == 0 ? copy_range : fold, &new_count);
+                   divisor == 1 ? copy_range : fold, &divisor);
     *(int64_t *)call->outputs[NEW_COUNT]->data = count + 1;
     return OPRUN_OK;
 }
 
 static void fold_range(const oprun_call *call, int64_t first, int64_t end, void *context) {
-    double new_count = *(const double *)context;
+    double divisor = *(const double *)context;
     for (int64_t index = first; index < end; index++) {
         double weight = oprun_load(call->inputs[WEIGHT], index);
         double average = oprun_load(call->inputs[AVERAGE], index);
-        oprun_store(call->outputs[NEW_AVERAGE], index, average + (weight - average) / new_count);
+        oprun_store(call->outputs[NEW_AVERAGE], index, average + (weight - average) / divisor);
     }
 }
 
@@ -37,3 +41,4 @@ static oprun_status run(const oprun_call *call, oprun_error *error) {
 }
 
 const oprun_kernel swa_reference = {KIT_REFERENCE_KERNEL("swa"), .run = run};
+const oprun_kernel ema_reference = {KIT_REFERENCE_KERNEL("ema"), .run = run};

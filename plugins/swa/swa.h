@@ -1,8 +1,7 @@
-/* Stochastic weight averaging: the plain mean of the weights seen so far, as in PyTorch's
- * AveragedModel.
+/* Weight averaging, as in PyTorch's AveragedModel. The first weight is copied; after that:
  *
- *     average += (weight - average) / (count + 1)
- *     count   += 1 */
+ *     swa: average += (weight - average) / (count + 1)
+ *     ema: average += (weight - average) * (1 - decay) */
 #ifndef SWA_H
 #define SWA_H
 
@@ -20,11 +19,16 @@ enum {
     NEW_COUNT,
 };
 
-/* Keeps the count, and takes the first weight as it is. Later ones go to `fold`, whose context is
- * the new count as a double. */
+enum {
+    ATTR_DECAY, /* only ema has attributes */
+};
+
+/* Keeps the count, and takes the first weight as it is. Later ones go to `fold`, whose context is a
+ * double: the divisor of weight - average. */
 oprun_status swa_update(const oprun_call *call, kit_range_task fold, oprun_error *error);
 
-extern const oprun_kernel swa_reference;
+extern const oprun_kernel swa_reference, ema_reference;
 KIT_DECLARE_KERNELS(swa_fast);
+KIT_DECLARE_KERNELS(ema_fast);
 
 #endif

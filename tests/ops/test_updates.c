@@ -64,7 +64,7 @@ static void assert_same_in_place(const op_job *job, const op_variant *variant) {
         outputs[index] = inputs[op_input_named(op, op->about.outputs[index].updates)];
     }
     pool owner = {0};
-    oprun_node node = {.input_count = op->input_count, .inputs = inputs};
+    oprun_node node = {.op = &op->about, .input_count = op->input_count, .inputs = inputs};
     oprun_call call = {
         .node = &node, .inputs = inputs, .outputs = outputs, .parallel_for = run_in_order};
     json_t *attrs = json_loads(job->attrs ? job->attrs : "{}", 0, NULL);

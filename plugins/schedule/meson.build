@@ -1,0 +1,1 @@
+plugin_specs += {'schedule': {'sources': files('plugin.c', 'reference.c')}}
