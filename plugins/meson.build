@@ -19,6 +19,7 @@ foreach folder : [
   'bn', 'conv', 'elementwise', 'fc', 'fill', 'idx', 'metrics', 'npy', 'pool', 'rank_loss',
   'reduce', 'shape', 'swa', 'synthetic', 'xent',
   'clip', 'embedding', 'optimizers', 'schedule',
+  'tables',
 ]
   subdir(folder)
 endforeach

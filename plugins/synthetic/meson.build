@@ -1,1 +1,1 @@
-plugin_specs += {'synthetic': {'sources': files('synthetic.c'), 'dependencies': [kit_data]}}
+plugin_specs += {'synthetic': {'sources': files('synthetic.c', 'tasks.c'), 'dependencies': [kit_data]}}

@@ -6,20 +6,11 @@
  * its noise, and one that each of its labels picks for the class's pattern. Whatever `rows` is, the
  * memory is 256 KiB and the longest row in f32, twice that row for other float types: at most
  * 129 MiB. */
+#include "synthetic.h"
+
 #include "kit/data/convert.h"
 #include "kit/data/shuffle.h"
 #include "kit/data/table.h"
-#include "kit/random.h"
-
-#include <oprun/plugin.h>
-
-enum {
-    ROWS,
-    CLASSES,
-    LEARNABLE,
-    SCALE,
-    OFFSET,
-};
 
 static const oprun_attr attrs[] = {
     {"rows", OPRUN_ATTR_INT, OPRUN_ATTR_TUNABLE, NULL, NULL, "rows in one epoch"},
@@ -31,31 +22,18 @@ static const oprun_attr attrs[] = {
      "multiplies the float inputs, whose noise is otherwise standard normal"},
     {"offset", OPRUN_ATTR_INT, OPRUN_ATTR_TUNABLE, "0", NULL,
      "the number of the first row; start a test set where the training set ends"},
+    {"task", OPRUN_ATTR_CHOICE, OPRUN_ATTR_TUNABLE, "\"classes\"", "classes|ranking|edges",
+     "ranking: pairs or lists that a hidden score orders; edges: a graph of `classes` nodes"},
     {0},
 };
 
 enum {
-    WINDOWS = 1 << 16,
     CLASS_STRIDE = 40503, /* odd, so classes get distinct windows; golden, so they lie far apart */
     LONGEST_ROW = 1 << 24,
     RUN = 16, /* at -O2, gcc vectorises only loops whose count it knows */
-    PURPOSE = 0x73796e74,
 };
 
 static const int64_t MOST_ROWS = (int64_t)1 << 48;
-
-typedef struct generator {
-    const oprun_host *host;
-    const oprun_dataset *dataset;
-    int64_t *classes; /* for each field; 0 for a float one */
-    float *tape;
-    float *staging; /* a row on its way to a float type other than f32 */
-} generator;
-
-/* Stream 0 is the tape's. */
-static kit_stream field_stream(const generator *self, int32_t field) {
-    return kit_stream_for(self->dataset->seed, PURPOSE, field + 1);
-}
 
 static oprun_status check_attrs(const oprun_dataset *dataset, oprun_error *error) {
     const oprun_value *values = dataset->attrs;
@@ -134,6 +112,7 @@ static oprun_status prepare(generator *self, oprun_error *error) {
     const oprun_dataset *dataset = self->dataset;
     int64_t longest = 0;
     int64_t staged = 0;
+    OPRUN_TRY(prepare_task(dataset, error));
     for (int32_t index = 0; index < dataset->field_count; index++) {
         const oprun_tensor *field = dataset->fields[index];
         OPRUN_TRY(check_shape(field, error));
@@ -177,6 +156,9 @@ static oprun_status open_synthetic(void *instance, oprun_dataset *dataset, void 
         return status;
     }
     dataset->rows = dataset->attrs[ROWS].integer;
+    if (dataset->attrs[TASK].integer == TASK_EDGES) {
+        dataset->bind(dataset, "nodes", self->classes[0]);
+    }
     char text[128];
     snprintf(text, sizeof text, "using %lld rows of synthetic data, not real data",
              (long long)dataset->rows);
@@ -248,6 +230,11 @@ static void fill_floats(const generator *self, const oprun_batch *batch, int32_t
 
 static oprun_status fill_row(const generator *self, const oprun_batch *batch, int64_t index,
                              oprun_error *error) {
+    int64_t task = self->dataset->attrs[TASK].integer;
+    if (task == TASK_EDGES) {
+        fill_edge(self, batch, index);
+        return OPRUN_OK;
+    }
     for (int32_t field = 0; field < self->dataset->field_count; field++) {
         if (self->classes[field] > 0) {
             oprun_tensor row = kit_row(batch->fields[field], index);
@@ -266,6 +253,9 @@ static oprun_status fill_row(const generator *self, const oprun_batch *batch, in
         if (row.type != OPRUN_F32) {
             OPRUN_TRY(kit_convert(&made, &row, error));
         }
+    }
+    if (task == TASK_RANKING) {
+        judge_documents(self, batch, index);
     }
     return OPRUN_OK;
 }

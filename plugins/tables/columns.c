@@ -1,0 +1,220 @@
+/* Which columns of a table go to which input. */
+#include "number.h"
+#include "sheet.h"
+
+#include <stdlib.h>
+
+static oprun_status add_pick(sheet *self, int32_t field, int64_t column, oprun_error *error) {
+    if (self->pick_count == 4 * (int64_t)WIDEST_ROW) {
+        return oprun_fail(error, OPRUN_INVALID, "too many columns are chosen");
+    }
+    OPRUN_TRY(reserve(&self->picks, &self->picks_capacity,
+                      (size_t)(self->pick_count + 1) * sizeof(pick), error));
+    self->picks[self->pick_count++] = (pick){column, 0, field, self->fields[field]->type};
+    return OPRUN_OK;
+}
+
+/* Negative if a size is open. */
+static int64_t width_of(const sheet *self, int32_t field) {
+    return oprun_span(self->fields[field], 1, self->fields[field]->rank);
+}
+
+/* How many columns have this name, and the last of them. */
+static int64_t find_name(const sheet *self, cell name, bool any_case, int64_t *out_column) {
+    int64_t found = 0;
+    for (int64_t column = 0; column < self->style.count; column++) {
+        if (cell_equals(self->style.cells[column], name.text, name.length, any_case)) {
+            *out_column = column;
+            found++;
+        }
+    }
+    return found;
+}
+
+/* One end of a range; `*out_column` stays as it is if there is no word. */
+static oprun_status find_column(const sheet *self, cell word, bool has_header, int64_t *out_column,
+                                oprun_error *error) {
+    int64_t count = self->style.count;
+    int64_t position = 0;
+    number found = number_parse(word.text, '_', OPRUN_I64, &position);
+    if (word.length == 0) {
+        return OPRUN_OK;
+    }
+    if (found.fits && found.end == word.text + word.length) {
+        if (position == 0 || position > count || position < -count) {
+            return oprun_fail(error, has_header || position == 0 ? OPRUN_INVALID : BAD_ROW,
+                              "'columns' asks for column %lld, but they count from 1 to %lld here, "
+                              "with %s as the separator",
+                              (long long)position, (long long)count,
+                              separator_shown(&self->style).text);
+        }
+        *out_column = position > 0 ? position - 1 : count + position;
+        return OPRUN_OK;
+    }
+    if (!has_header) {
+        return oprun_fail(error, OPRUN_INVALID,
+                          "'columns' names '%s', but the row is not taken for a header; if it is "
+                          "one, set header=\"yes\"",
+                          cell_shown(word).text);
+    }
+    int64_t matches = find_name(self, word, false, out_column);
+    matches = matches == 0 ? find_name(self, word, true, out_column) : matches;
+    if (matches != 1) {
+        return oprun_fail(error, OPRUN_INVALID, "the header has %s column named '%s'",
+                          matches == 0 ? "no" : "more than one", cell_shown(word).text);
+    }
+    return OPRUN_OK;
+}
+
+static oprun_status pick_item(sheet *self, int32_t field, cell item, bool has_header,
+                              oprun_error *error) {
+    const char *end = item.text + item.length;
+    const char *dots = memmem(item.text, item.length, "..", 2);
+    cell from = cell_trimmed(item.text, dots ? dots : end);
+    if (!dots && from.length == 0) {
+        return oprun_fail(error, OPRUN_INVALID, "columns is '%.200s'; an item of it is empty",
+                          self->columns);
+    }
+    int64_t first = 0;
+    int64_t last = self->style.count - 1;
+    OPRUN_TRY(find_column(self, from, has_header, &first, error));
+    OPRUN_TRY(
+        find_column(self, dots ? cell_trimmed(dots + 2, end) : from, has_header, &last, error));
+    if (last < first) {
+        return oprun_fail(error, OPRUN_INVALID, "the range '%s' in 'columns' runs backwards",
+                          cell_shown(item).text);
+    }
+    for (int64_t column = first; column <= last; column++) {
+        OPRUN_TRY(add_pick(self, field, column, error));
+    }
+    return OPRUN_OK;
+}
+
+static oprun_status pick_as_told(sheet *self, bool has_header, oprun_error *error) {
+    int32_t groups = 1;
+    for (const char *at = self->columns; *at; at++) {
+        groups += *at == ';';
+    }
+    if (groups != self->field_count) {
+        return oprun_fail(error, OPRUN_INVALID,
+                          "columns is '%.200s'; it needs one group for each of the %d inputs, with "
+                          "';' between them",
+                          self->columns, self->field_count);
+    }
+    const char *at = self->columns;
+    for (int32_t field = 0; field < groups; at++) {
+        size_t length = strcspn(at, ",;");
+        OPRUN_TRY(pick_item(self, field, (cell){at, length}, has_header, error));
+        at += length;
+        field += *at != ',';
+    }
+    return OPRUN_OK;
+}
+
+static oprun_status refuse_count(const sheet *self, bool has_header, int64_t wanted,
+                                 oprun_error *error) {
+    long long count = self->style.count;
+    char advice[160] = "choose among them with 'columns'";
+    if (self->holds_pairs) {
+        int length = snprintf(advice, sizeof advice,
+                              "a pair is two ids, %lld left and %lld right features, and a label",
+                              (long long)width_of(self, 0), (long long)width_of(self, 1));
+        if (count > 3 && count % 2 == 1) {
+            snprintf(advice + length, sizeof advice - (size_t)length, "; %lld features would fit",
+                     (count - 3) / 2);
+        }
+    } else if (count < wanted) {
+        snprintf(advice, sizeof advice, "if that is not the separator, set 'separator'");
+    }
+    return oprun_fail(error, has_header ? OPRUN_INVALID : BAD_ROW,
+                      "column %lld: the row has %lld column%s, not %lld, with %s as the separator; "
+                      "%s",
+                      (count < wanted ? count : wanted) + 1, count, count > 1 ? "s" : "",
+                      (long long)wanted, separator_shown(&self->style).text, advice);
+}
+
+/* The column that bears the name of an input of one element, or -1. */
+static int64_t own_column(const sheet *self, int32_t field, bool has_header) {
+    const char *name = self->fields[field]->name;
+    int64_t column = -1;
+    bool has_one = has_header && width_of(self, field) == 1 &&
+                   find_name(self, (cell){name, strlen(name)}, true, &column) == 1;
+    return has_one ? column : -1;
+}
+
+static bool is_picked(const sheet *self, int64_t among, int64_t column) {
+    for (int64_t index = 0; index < among; index++) {
+        if (self->picks[index].column == column) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static oprun_status pick_in_order(sheet *self, bool has_header, oprun_error *error) {
+    /* pandas and R write the row numbers first, under no name. */
+    int64_t column = (has_header && self->style.cells[0].length == 0) + 2 * self->holds_pairs;
+    int64_t wanted = column;
+    int32_t open = 0;
+    for (int32_t field = 0; field < self->field_count; field++) {
+        int64_t own = own_column(self, field, has_header);
+        if (own >= 0) {
+            OPRUN_TRY(add_pick(self, field, own, error));
+        }
+        open += width_of(self, field) < 0;
+        wanted += width_of(self, field) < 0 ? 0 : width_of(self, field);
+    }
+    int64_t named = self->pick_count;
+    int64_t spare = self->style.count - wanted;
+    if (open > 1) {
+        return oprun_fail(error, OPRUN_INVALID,
+                          "%d inputs leave their width to the data; set 'columns'", open);
+    }
+    if (named < self->field_count && (open ? spare < 1 : spare != 0)) {
+        return refuse_count(self, has_header, wanted + open, error);
+    }
+    for (int32_t field = 0; field < self->field_count; field++) {
+        int64_t left = width_of(self, field) < 0 ? spare : width_of(self, field);
+        for (left -= own_column(self, field, has_header) >= 0; left > 0; column++) {
+            if (column >= self->style.count) {
+                return refuse_count(self, has_header, column + left, error);
+            }
+            if (!is_picked(self, named, column)) {
+                OPRUN_TRY(add_pick(self, field, column, error));
+                left--;
+            }
+        }
+    }
+    return OPRUN_OK;
+}
+
+static int compare_picks(const void *left, const void *right) {
+    int64_t difference = ((const pick *)left)->column - ((const pick *)right)->column;
+    return (difference > 0) - (difference < 0);
+}
+
+oprun_status sheet_choose_columns(sheet *self, bool has_header, oprun_error *error) {
+    self->pick_count = 0;
+    OPRUN_TRY(*self->columns ? pick_as_told(self, has_header, error)
+                             : pick_in_order(self, has_header, error));
+    size_t offset = sizeof(int64_t);
+    for (int32_t field = 0; field < self->field_count; field++) {
+        oprun_tensor *input = self->fields[field];
+        int64_t width = 0;
+        self->offsets[field] = offset;
+        for (pick *item = self->picks; item < self->picks + self->pick_count; item++) {
+            if (item->field == field) {
+                item->offset = offset + (size_t)width++ * oprun_type_bytes(input->type);
+            }
+        }
+        if (!field_set_width(input, 1, width)) {
+            return oprun_fail(error, OPRUN_INVALID, "input '%s' takes %s%lld columns, not %lld",
+                              input->name, width_of(self, field) < 0 ? "a multiple of " : "",
+                              llabs(width_of(self, field)), (long long)width);
+        }
+        offset += padded((size_t)width * oprun_type_bytes(input->type));
+    }
+    self->offsets[self->field_count] = offset;
+    qsort(self->picks, (size_t)self->pick_count, sizeof(pick), compare_picks);
+    return OPRUN_OK;
+}
