@@ -1,6 +1,6 @@
 #include "cells.h"
 
-#include "number.h"
+#include "kit/data/number.h"
 
 #include <strings.h>
 

@@ -1,5 +1,5 @@
 /* Which columns of a table go to which input. */
-#include "number.h"
+#include "kit/data/number.h"
 #include "sheet.h"
 
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #ifndef TABLES_CORPUS_H
 #define TABLES_CORPUS_H
 
-#include "lines.h"
+#include "kit/data/lines.h"
 #include "store.h"
 
 #include <oprun/plugin.h>

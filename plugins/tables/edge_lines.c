@@ -1,5 +1,5 @@
 #include "edges.h"
-#include "number.h"
+#include "kit/data/number.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* LETOR and SVMlight lines, "2 qid:10 1:0.5 3:1 # comment", and tables of ready-made pairs. */
+#include "kit/data/number.h"
 #include "names.h"
-#include "number.h"
 #include "queries.h"
 #include "sheet.h"
 

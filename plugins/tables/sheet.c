@@ -1,6 +1,6 @@
 #include "sheet.h"
 
-#include "number.h"
+#include "kit/data/number.h"
 
 #include <stdlib.h>
 #include <xxhash.h>

@@ -1,6 +1,6 @@
 /* Decimal numbers, correctly rounded, whatever the locale. */
-#ifndef TABLES_NUMBER_H
-#define TABLES_NUMBER_H
+#ifndef KIT_DATA_NUMBER_H
+#define KIT_DATA_NUMBER_H
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -1,9 +1,9 @@
 /* The lines of a text file, as UTF-8: gzipped or not, in UTF-8 or UTF-16, with any line ending.
  * Errors give the cause; callers add the path and `number`. */
-#ifndef TABLES_LINES_H
-#define TABLES_LINES_H
+#ifndef KIT_DATA_LINES_H
+#define KIT_DATA_LINES_H
 
-#include "kit/data/source.h"
+#include "source.h"
 
 enum {
     LONGEST_LINE = 16 << 20
