@@ -4,6 +4,7 @@ op_harness = static_library(
     'harness/properties.c',
     'harness/run.c',
     'harness/stage.c',
+    'harness/stepper.c',
     'harness/tensors.c',
     'harness/watch.c',
   ),
@@ -13,7 +14,7 @@ op_harness = static_library(
 # test_NAME.c becomes the program test_op_NAME.
 op_tests = []
 op_tests += ['bn', 'bn_fusion', 'pool']
-op_tests += ['half', 'products']
+op_tests += ['half', 'products', 'embedding', 'clip']
 op_tests += ['dropout', 'measures']
 op_tests += ['elementwise', 'fill', 'reduce', 'shape']
 op_tests += ['fixtures', 'harness', 'losses', 'updates']

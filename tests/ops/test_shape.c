@@ -50,6 +50,16 @@ START_TEST(joins_agree_with_the_reference) {
 }
 END_TEST
 
+START_TEST(slices_agree_with_the_reference) {
+    uint64_t seed = 400 + _i;
+    op_job job = {.op = "slice",
+                  .attrs = text_of("{'axis': %d, 'start': 2, 'end': -1}", _i),
+                  .inputs = {shape_filled((test_shape){3, {29, 31, 33}}, -1, 1, &seed)},
+                  .gradients = 1};
+    assert_variants_agree(&job, 0);
+}
+END_TEST
+
 START_TEST(detach_stops_the_gradient) {
     op_job job = {.nodes = "[{'op': 'detach', 'inputs': ['x0'], 'outputs': ['fixed']},"
                            " {'op': 'mul', 'inputs': ['x0', 'fixed'], 'outputs': ['y0']}]",
@@ -111,6 +121,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, transposes_agree_with_the_reference, 0, 8);
     tcase_add_loop_test(tests, changes_of_layout_keep_every_bit, 0, 8);
     tcase_add_loop_test(tests, joins_agree_with_the_reference, 0, 4);
+    tcase_add_loop_test(tests, slices_agree_with_the_reference, 0, 3);
     tcase_add_test(tests, detach_stops_the_gradient);
     tcase_add_loop_test(tests, the_batch_axis_is_followed, 0, 5);
     tcase_add_test(tests, bad_attributes_are_refused);

@@ -38,3 +38,10 @@ def cases():
     yield Case("one part", "concat", [normal(3)], torch.clone, {"axis": 0})
     parts = [integers(2, width, high=256).to(torch.uint8) for width in [1, 3]]
     yield Case("bytes", "concat", parts, lambda *x: torch.cat(x, 1), {"axis": 1})
+
+    for axis, start, end in [(0, 1, 2), (1, -2, 99), (2, 0, -1), (-1, 1, 3), (3, 3, 1), (1, -9, 1)]:
+        index = (slice(None),) * (axis % 4) + (slice(start, end),)
+        attrs = {"axis": axis, "start": start, "end": end}
+        yield Case("part", "slice", [x], lambda x, index=index: x[index], attrs)
+    ids = integers(3, 4, high=2**62)
+    yield Case("to the end", "slice", [ids], lambda x: x[:, 1:], {"axis": 1, "start": 1})
