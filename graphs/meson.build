@@ -2,3 +2,5 @@ subdir('lib')
 
 install_data('multitask.graph', install_dir: graph_dir)
 install_data('bench/multitask.graph', 'bench/resnet50.graph', install_dir: graph_dir / 'bench')
+install_data('se_resnext50.graph', install_dir: graph_dir)
+install_data('bench/se_resnext50.graph', install_dir: graph_dir / 'bench')

@@ -15,7 +15,7 @@ endif
 plugin_specs = {}
 subdir('kit')
 foreach folder : [
-  'dropout', 'losses',
+  'dropout', 'images', 'losses',
   'bn', 'conv', 'elementwise', 'fc', 'fill', 'idx', 'metrics', 'npy', 'pool', 'rank_loss',
   'reduce', 'shape', 'swa', 'synthetic', 'xent',
   'clip', 'embedding', 'optimizers', 'schedule',

@@ -12,7 +12,7 @@ support = declare_dependency(
 
 # Each folder adds an entry with `sources`, and perhaps `dependencies`, `link_with` and `depends`.
 test_specs = {}
-foreach folder : ['core', 'kit', 'ops', 'readers', 'text', 'cli', 'checker', 'network']
+foreach folder : ['core', 'kit', 'ops', 'readers', 'text', 'cli', 'images', 'checker', 'network']
   subdir(folder)
 endforeach
 

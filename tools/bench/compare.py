@@ -22,7 +22,7 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 
 # Timed steps in one run. A workload also needs an entry in networks.py and a graph.
-STEPS = {"multitask": 100, "resnet50": 4}
+STEPS = {"multitask": 100, "resnet50": 4, "se_resnext50": 4}
 
 
 def run(command: list[str], environment: dict[str, str] | None = None) -> str:

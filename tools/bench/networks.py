@@ -8,8 +8,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 
-def conv_bn(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Sequential:
-    conv = nn.Conv2d(inputs, outputs, kernel, stride, padding=kernel // 2, bias=False)
+def conv_bn(
+    inputs: int, outputs: int, kernel: int, stride: int = 1, groups: int = 1
+) -> nn.Sequential:
+    conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
     return nn.Sequential(conv, nn.BatchNorm2d(outputs))
 
 
@@ -67,12 +69,52 @@ class ResNet50(nn.Module):
         return functional.cross_entropy(self.layers(image), label)
 
 
+class SqueezeExciteBlock(nn.Module):
+    def __init__(self, inputs: int, width: int, stride: int) -> None:
+        super().__init__()
+        outputs = 2 * width
+        self.body = nn.Sequential(
+            *(conv_bn(inputs, width, 1), nn.ReLU(inplace=True)),
+            *(conv_bn(width, width, 3, stride, groups=32), nn.ReLU(inplace=True)),
+            conv_bn(width, outputs, 1),
+        )
+        self.gate = nn.Sequential(
+            nn.AdaptiveAvgPool2d(1),
+            *(nn.Conv2d(outputs, outputs // 16, 1), nn.ReLU(inplace=True)),
+            *(nn.Conv2d(outputs // 16, outputs, 1), nn.Sigmoid()),
+        )
+        self.shortcut = nn.Identity() if inputs == outputs else conv_bn(inputs, outputs, 1, stride)
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = self.body(x)
+        return (y * self.gate(y)).add_(self.shortcut(x)).relu_()
+
+
+class SeResNeXt50(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        layers = [conv_bn(3, 64, 7, 2), nn.ReLU(inplace=True), nn.MaxPool2d(3, 2, padding=1)]
+        channels = 64
+        for width, blocks, stride in (128, 3, 1), (256, 4, 2), (512, 6, 2), (1024, 3, 2):
+            for block in range(blocks):
+                layers.append(SqueezeExciteBlock(channels, width, stride if block == 0 else 1))
+                channels = 2 * width
+        self.trunk = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten())
+        self.fine = nn.Linear(channels, 10)
+        self.coarse = nn.Linear(channels, 3)
+
+    def forward(self, image: Tensor, label: Tensor, group: Tensor) -> Tensor:
+        features = self.trunk(image)
+        fine = functional.cross_entropy(self.fine(features), label, ignore_index=-1)
+        return fine + functional.cross_entropy(self.coarse(features), group, ignore_index=-1)
+
+
 def fused_sgd(weights: Iterable[Tensor]) -> torch.optim.Optimizer:
     return torch.optim.SGD(weights, lr=0.01, momentum=0.9, weight_decay=1e-4, fused=True)
 
 
-def images(shape: tuple[int, ...], classes: int) -> Callable[[], tuple[Tensor, ...]]:
-    return lambda: (torch.randn(shape), torch.randint(classes, shape[:1]))
+def images(shape: tuple[int, ...], *heads: int) -> Callable[[], tuple[Tensor, ...]]:
+    return lambda: (torch.randn(shape), *(torch.randint(classes, shape[:1]) for classes in heads))
 
 
 @dataclass(frozen=True)
@@ -85,4 +127,5 @@ class Workload:
 WORKLOADS = {
     "multitask": Workload(Multitask, images((128, 1, 28, 28), 10)),
     "resnet50": Workload(ResNet50, images((16, 3, 224, 224), 1000)),
+    "se_resnext50": Workload(SeResNeXt50, images((16, 3, 224, 224), 10, 3)),
 }

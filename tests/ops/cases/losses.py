@@ -33,7 +33,9 @@ def cases():
     for target in [0.0, 1.0]:
         inputs = [x, torch.full_like(x, target)]
         exact = {"gradients": [0], "smooth": False, "floor": 0}
-        yield Case("huge", "logistic_loss", inputs, precise_logistic, {"reduction": "none"}, **exact)
+        yield Case(
+            "huge", "logistic_loss", inputs, precise_logistic, {"reduction": "none"}, **exact
+        )
 
     for mode, rate in [("infer", 0.5), ("refresh", 0.5), ("infer", 1), ("train", 0), ("train", 1)]:
 

@@ -1,0 +1,13 @@
+plugin_specs += {
+  'images': {
+    'sources': files(
+      'catalog.c', 'exif.c', 'folder.c', 'jpeg.c', 'list.c', 'picture.c', 'plugin.c', 'png.c',
+      'resample.c', 'settings.c', 'view.c',
+    ),
+    'dependencies': [
+      kit_data,
+      dependency('libjpeg', include_type: 'system'),
+      dependency('libpng', include_type: 'system'),
+    ],
+  },
+}
