@@ -132,23 +132,17 @@ static oprun_status differentiate_node(graph *target, graph_node *node, oprun_er
     return status;
 }
 
-oprun_status graph_differentiate(graph *target, graph_value *output, const list *sources,
-                                 graph_value **out_gradients, oprun_error *error) {
-    if (!oprun_is_float(output->tensor.type)) {
-        return oprun_fail(error, OPRUN_INVALID, "'%s' is %s, and only floats have gradients",
-                          output->tensor.name, oprun_shape(&output->tensor).text);
-    }
+oprun_status graph_backpropagate(graph *target, const list *outputs, graph_value *const *seeds,
+                                 const list *sources, graph_value **out_gradients,
+                                 oprun_error *error) {
     if (!track_dependants(target, sources)) {
         return no_memory(error);
     }
     graph_node *last_forward = target->last;
     target->phase = OPRUN_PHASE_BACKWARD;
-    if (output->note) {
-        const oprun_tensor *like = &output->tensor;
-        graph_value *seed;
-        OPRUN_TRY(
-            graph_add_role(target, OPRUN_ROLE_ONES, output->producer, &like, 1, &seed, error));
-        if (!list_push(&target->pool, output->note, seed)) {
+    for (int32_t i = 0; i < outputs->count; i++) {
+        list *parts = parts_of(outputs->items[i]);
+        if (parts && seeds[i] && !list_push(&target->pool, parts, seeds[i])) {
             return no_memory(error);
         }
     }
@@ -161,4 +155,18 @@ oprun_status graph_differentiate(graph *target, graph_value *output, const list 
         OPRUN_TRY(total_gradient(target, sources->items[i], &out_gradients[i], error));
     }
     return OPRUN_OK;
+}
+
+oprun_status graph_differentiate(graph *target, graph_value *output, const list *sources,
+                                 graph_value **out_gradients, oprun_error *error) {
+    const oprun_tensor *like = &output->tensor;
+    if (!oprun_is_float(like->type)) {
+        return oprun_fail(error, OPRUN_INVALID, "'%s' is %s, and only floats have gradients",
+                          like->name, oprun_shape(like).text);
+    }
+    graph_value *seed;
+    target->phase = OPRUN_PHASE_BACKWARD;
+    OPRUN_TRY(graph_add_role(target, OPRUN_ROLE_ONES, output->producer, &like, 1, &seed, error));
+    return graph_backpropagate(target, &(list){(void *[]){output}, 1, 1}, &seed, sources,
+                               out_gradients, error);
 }

@@ -9,4 +9,9 @@
 oprun_status graph_differentiate(graph *target, graph_value *output, const list *sources,
                                  graph_value **out_gradients, oprun_error *error);
 
+/* The same from several `outputs`, each with the gradient in `seeds`, or NULL for none. */
+oprun_status graph_backpropagate(graph *target, const list *outputs, graph_value *const *seeds,
+                                 const list *sources, graph_value **out_gradients,
+                                 oprun_error *error);
+
 #endif

@@ -21,6 +21,13 @@ static oprun_status gate_run(const oprun_call *call, oprun_error *error) {
                               call->inputs[i]->name, magnitude, limits->reals[i]);
         }
     }
+    for (int64_t i = limits->count; i < call->node->input_count && call->inputs[i]; i++) {
+        double rate = oprun_load(call->inputs[i], 0);
+        if (rate < 0) {
+            return oprun_fail(error, OPRUN_INVALID, "the rate '%s' is %g; it must not be negative",
+                              call->inputs[i]->name, rate);
+        }
+    }
     return OPRUN_OK;
 }
 
@@ -51,14 +58,14 @@ oprun_status gate_watch(graph *target, gate *tests, graph_value *value, double l
     if (!oprun_is_float(value->tensor.type)) {
         return OPRUN_OK;
     }
-    /* Straight after its producer, the value is still in cache. */
     const oprun_tensor *input = &value->tensor;
     graph_value *magnitude;
-    target->cursor = value->producer ? value->producer->next : NULL;
-    target->phase = value->producer ? value->producer->about.phase : OPRUN_PHASE_FORWARD;
-    OPRUN_TRY(graph_add_role(target, OPRUN_ROLE_MAGNITUDE, value->producer, &input, 1, &magnitude,
-                             error));
-    target->cursor = NULL;
+    OPRUN_TRY(graph_add_role_after(target, OPRUN_ROLE_MAGNITUDE, &input, 1, &magnitude, error));
+    return gate_limit(target, tests, magnitude, limit, what, error);
+}
+
+oprun_status gate_limit(graph *target, gate *tests, graph_value *magnitude, double limit,
+                        const char *what, oprun_error *error) {
     const double *kept = pool_copy(&target->pool, &limit, 1, sizeof limit);
     if (!what || !kept || !list_push(&target->pool, &tests->magnitudes, magnitude) ||
         !list_push(&target->pool, &tests->limits, kept)) {
@@ -70,7 +77,8 @@ oprun_status gate_watch(graph *target, gate *tests, graph_value *value, double l
 
 oprun_status gate_close(graph *target, const gate *tests, oprun_error *error) {
     int32_t count = tests->magnitudes.count;
-    const oprun_tensor **inputs = POOL_NEW(&target->pool, const oprun_tensor *, count);
+    const oprun_tensor **inputs =
+        POOL_NEW(&target->pool, const oprun_tensor *, count + tests->rates.count);
     double *limits = POOL_NEW(&target->pool, double, count);
     oprun_value *attrs = POOL_NEW(&target->pool, oprun_value, 1);
     if (!inputs || !limits || !attrs) {
@@ -81,6 +89,9 @@ oprun_status gate_close(graph *target, const gate *tests, oprun_error *error) {
         limits[i] = *(const double *)tests->limits.items[i];
     }
     *attrs = (oprun_value){.count = count, .reals = limits};
+    LIST_EACH (oprun_tensor, rate, &tests->rates) {
+        inputs[count++] = rate;
+    }
     node_spec spec = {&gate_op, "gate", NULL, attrs, inputs, count};
     graph_node *node;
     target->phase = OPRUN_PHASE_UPDATE;

@@ -8,10 +8,15 @@
 typedef struct gate {
     list magnitudes; /* graph_value */
     list limits;     /* double */
+    list rates;      /* graph_value: single numbers that must not be negative */
 } gate;
 
 /* Has the gate refuse inf, NaN and magnitudes over `limit` in `value`. Messages call it `what`. */
 oprun_status gate_watch(graph *target, gate *tests, graph_value *value, double limit,
+                        const char *what, oprun_error *error);
+
+/* The same for a magnitude or norm that is already measured. */
+oprun_status gate_limit(graph *target, gate *tests, graph_value *magnitude, double limit,
                         const char *what, oprun_error *error);
 
 /* Adds the gate as a barrier. Nodes added after it are in the update phase. */

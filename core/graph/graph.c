@@ -221,3 +221,17 @@ oprun_status graph_add_role(graph *target, int32_t role, const graph_node *owner
     *out_value = node->values;
     return OPRUN_OK;
 }
+
+oprun_status graph_add_role_after(graph *target, int32_t role, const oprun_tensor *const *inputs,
+                                  int32_t input_count, graph_value **out_value,
+                                  oprun_error *error) {
+    const graph_node *producer = value_of(inputs[0])->producer;
+    int32_t phase = target->phase;
+    target->cursor = producer ? producer->next : NULL;
+    target->phase = producer ? producer->about.phase : phase;
+    oprun_status status =
+        graph_add_role(target, role, producer, inputs, input_count, out_value, error);
+    target->cursor = NULL;
+    target->phase = phase;
+    return status;
+}

@@ -92,6 +92,11 @@ oprun_status graph_add_role(graph *target, int32_t role, const graph_node *owner
                             const oprun_tensor *const *inputs, int32_t input_count,
                             graph_value **out_value, oprun_error *error);
 
+/* The same, straight after the producer of inputs[0] and in its phase, while that value is still
+ * in cache. The other inputs must be there by then. */
+oprun_status graph_add_role_after(graph *target, int32_t role, const oprun_tensor *const *inputs,
+                                  int32_t input_count, graph_value **out_value, oprun_error *error);
+
 /* Gives a value the name by which graph_find() knows it. */
 oprun_status graph_name_value(graph *target, graph_value *value, const char *name,
                               oprun_error *error);

@@ -1,6 +1,7 @@
 #include "core/graph/instantiate.h"
 
 #include "core/graph/autocast.h"
+#include "core/graph/carried.h"
 #include "core/graph/symbols.h"
 #include "core/plugin/attrs.h"
 
@@ -93,6 +94,11 @@ static oprun_status look_up(const walk *state, const char *name, const json_t *u
 
 static oprun_status add_feed(walk *state, const oprun_tensor *feed, oprun_error *error) {
     definition *entry;
+    graph_value *value;
+    if (carried_kind_of(feed->name) != CARRIED_NOTHING && !names_get(&state->by_name, feed->name)) {
+        OPRUN_TRY(graph_add_external(state->target, VALUE_INPUT, feed, &value, error));
+        return graph_name_value(state->target, value, feed->name, error);
+    }
     OPRUN_TRY(look_up(state, feed->name, NULL, &entry, error));
     if (graph_find(state->target, feed->name)) {
         return oprun_fail(error, OPRUN_INVALID, "'%s' is fed twice", feed->name);
@@ -105,7 +111,6 @@ static oprun_status add_feed(walk *state, const oprun_tensor *feed, oprun_error 
         like = declared_tensor(entry->stored, state->symbols, -1);
         entry->is_built = true;
     }
-    graph_value *value;
     OPRUN_TRY(graph_add_external(state->target, VALUE_INPUT, &like, &value, error));
     return graph_name_value(state->target, value, feed->name, error);
 }
@@ -204,11 +209,25 @@ static oprun_status chain_updates(graph *target, graph_node *node, oprun_error *
             continue;
         }
         if (variable->next) {
+            node->about.last_turn = node->about.turn = variable->next->producer->about.turn + 1;
             OPRUN_TRY(node_set_input(target, node, index, variable->next, error));
         }
         variable->next = &node->values[i];
     }
     return OPRUN_OK;
+}
+
+/* Tells each node of such a chain how long it is. */
+static void count_turns(const graph *target) {
+    for (const graph_node *node = target->last; node; node = node->previous) {
+        for (int32_t i = 0; node->about.turn > 0 && i < node->about.output_count; i++) {
+            int32_t index = op_input_named(node->op, node->op->about.outputs[i].updates);
+            const oprun_tensor *input = index >= 0 ? node->inputs[index] : NULL;
+            if (input && value_of(input)->producer) {
+                value_of(input)->producer->about.last_turn = node->about.last_turn;
+            }
+        }
+    }
 }
 
 static oprun_status build_node(walk *state, const definition *entry, oprun_error *error) {
@@ -306,6 +325,7 @@ static oprun_status instantiate(walk *state, oprun_error *error) {
             OPRUN_TRY(build_with_inputs(state, entry, error));
         }
     }
+    count_turns(state->target);
     return OPRUN_OK;
 }
 

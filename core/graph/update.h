@@ -1,4 +1,4 @@
-/* The nodes that write variables: initialisers, the optimizer, running statistics and averages.
+/* The nodes that write variables: initialisers, the optimizers and running statistics.
  *
  * A step is a transaction. Forward and backward change no variable; a gate then tests everything
  * that the updates will read, and they run only if it passes. */
@@ -15,17 +15,11 @@ oprun_status graph_add_initialiser(graph *target, const model *source, const jso
 /* The names that graph_add_training() needs in the graph. */
 oprun_status training_needs(pool *owner, const model *source, list *out_names, oprun_error *error);
 
-/* Adds backward, the gate and the recipe's updates to a forward graph. */
+/* Adds backward, the gate and the recipe's updates to a forward graph. Two results are added: the
+ * norm of the gradients, and the first optimizer's rate if that is one number. */
 oprun_status graph_add_training(graph *target, const model *source, oprun_error *error);
 
 /* Adds the gate, and after it the writing of new running statistics alone. */
 oprun_status graph_add_statistics(graph *target, oprun_error *error);
-
-/* Adds the recipe's averager to every weight in the graph. */
-oprun_status graph_add_averaging(graph *target, const model *source, oprun_error *error);
-
-/* What stands before a variable's name in the averaged model: "OP/PORT/". */
-oprun_status average_prefix(pool *owner, const model *source, const registry *plugins,
-                            const char **out_prefix, oprun_error *error);
 
 #endif

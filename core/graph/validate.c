@@ -1,5 +1,6 @@
 #include "core/graph/validate.h"
 
+#include "core/graph/average.h"
 #include "core/graph/instantiate.h"
 #include "core/graph/update.h"
 #include "core/store/recipe.h"
@@ -53,8 +54,13 @@ static oprun_status need_value(const graph *built, const json_t *name, const cha
 
 static oprun_status check_recipe_names(const graph *built, const json_t *stored,
                                        oprun_error *error) {
-    static const char *const columns[] = {"step", "epoch", "split", "loss"};
+    static const char *const columns[] = {"step", "epoch",         "split",  "loss",
+                                          "rate", "gradient_norm", "skipped"};
     OPRUN_TRY(need_value(built, json_object_get(stored, "loss"), "loss", true, error));
+    if (json_object_get(stored, "test_loss")) {
+        OPRUN_TRY(
+            need_value(built, json_object_get(stored, "test_loss"), "test loss", true, error));
+    }
     size_t index;
     const char *key;
     json_t *name;
@@ -67,10 +73,13 @@ static oprun_status check_recipe_names(const graph *built, const json_t *stored,
             }
         }
     }
-    json_array_foreach (json_object_get(json_object_get(stored, "optimizer"), "inputs"), index,
-                        name) {
-        if (!json_is_null(name)) {
-            OPRUN_TRY(need_value(built, name, "optimizer's input", false, error));
+    json_t *optimizer;
+    json_array_foreach (json_object_get(stored, "optimizer"), index, optimizer) {
+        size_t port;
+        json_array_foreach (json_object_get(optimizer, "inputs"), port, name) {
+            if (!json_is_null(name)) {
+                OPRUN_TRY(need_value(built, name, "optimizer's input", false, error));
+            }
         }
     }
     return OPRUN_OK;
@@ -207,6 +216,7 @@ oprun_status model_validate(const model *source, const registry *plugins, oprun_
     recipe settings = {0};
     if (json_object_get(source->document, "recipe")) {
         OPRUN_TRY(recipe_read(source, &settings, error));
+        OPRUN_TRY(recipe_check_groups(source, error));
     }
     oprun_status status = try_size(source, plugins, PROBE_SIZE, error);
     return status == OPRUN_INVALID ? try_other_sizes(source, plugins, settings.batch, error)

@@ -35,6 +35,19 @@ static oprun_status add_sections(json_t *document, oprun_error *error) {
     return OPRUN_OK;
 }
 
+/* Makes lists of the parts of the recipe that may be given bare. */
+static oprun_status wrap_lists(json_t *stored, oprun_error *error) {
+    static const char *const parts[] = {"optimizer", "freeze", "clip"};
+    for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) {
+        json_t *part = json_object_get(stored, parts[i]);
+        if (json_is_object(part) &&
+            json_object_set_new(stored, parts[i], json_pack("[O]", part)) != 0) {
+            return no_memory(error);
+        }
+    }
+    return OPRUN_OK;
+}
+
 oprun_status model_create(json_t *document, const char *path, model **out_model,
                           oprun_error *error) {
     model *made = calloc(1, sizeof *made);
@@ -50,6 +63,9 @@ oprun_status model_create(json_t *document, const char *path, model **out_model,
         made->path && made->folder ? schema_check(document, error) : no_memory(error);
     if (status == OPRUN_OK) {
         status = add_sections(document, error);
+    }
+    if (status == OPRUN_OK) {
+        status = wrap_lists(json_object_get(document, "recipe"), error);
     }
     if (status != OPRUN_OK) {
         error_prefix(error, "%s", path);

@@ -9,15 +9,17 @@ enum {
     STEPS,
     SHUFFLE,
     DROP_LAST,
+    ACCUMULATE,
 };
 
 const oprun_attr recipe_attrs[] = {
-    [BATCH] = {"batch", OPRUN_ATTR_INT, .help = "rows in a step"},
+    [BATCH] = {"batch", OPRUN_ATTR_INT, .help = "rows in a batch"},
     [EPOCHS] = {"epochs", OPRUN_ATTR_INT, .fallback = "0", .help = "stop after this many epochs"},
     [STEPS] = {"steps", OPRUN_ATTR_INT, .fallback = "0", .help = "stop after this many steps"},
     [SHUFFLE] = {"shuffle", OPRUN_ATTR_BOOL, .fallback = "true", .help = "new order each epoch"},
     [DROP_LAST] = {"drop_last", OPRUN_ATTR_BOOL, .fallback = "false",
                    .help = "leave out an epoch's last batch if it is short"},
+    [ACCUMULATE] = {"accumulate", OPRUN_ATTR_INT, .fallback = "1", .help = "batches in a step"},
     {0},
 };
 
@@ -26,6 +28,7 @@ enum {
     START_STEP,
     EVERY,
     REFRESH,
+    BUFFERS,
 };
 
 const oprun_attr recipe_average_attrs[] = {
@@ -36,6 +39,8 @@ const oprun_attr recipe_average_attrs[] = {
     [EVERY] = {"every", OPRUN_ATTR_INT, .fallback = "1", .help = "steps between two samples"},
     [REFRESH] = {"refresh", OPRUN_ATTR_BOOL, .fallback = "true",
                  .help = "measure the averaged model's running statistics anew"},
+    [BUFFERS] = {"buffers", OPRUN_ATTR_CHOICE, .fallback = "\"copy\"", .choices = "copy|average",
+                 .help = "what each sample does with buffers of floats"},
     {0},
 };
 
@@ -66,6 +71,7 @@ static oprun_status read_recipe(pool *owner, const model *source, const json_t *
         error, "%s", model_origin(source, stored));
     *out_recipe = (recipe){
         .batch = values[BATCH].integer,
+        .accumulate = values[ACCUMULATE].integer,
         .epochs = values[EPOCHS].integer,
         .steps = values[STEPS].integer,
         .shuffle = values[SHUFFLE].integer,
@@ -84,6 +90,7 @@ static oprun_status read_recipe(pool *owner, const model *source, const json_t *
         out_recipe->average_start_step = values[START_STEP].integer;
         out_recipe->average_every = values[EVERY].integer;
         out_recipe->average_refresh = values[REFRESH].integer;
+        out_recipe->averages_buffers = values[BUFFERS].integer;
     }
     return OPRUN_OK;
 }

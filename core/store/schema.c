@@ -21,6 +21,7 @@ typedef enum container {
     SINGLE,
     LIST_OF,
     MAP_OF,
+    ONE_OR_MORE, /* a list, or its only item */
 } container;
 
 typedef struct field {
@@ -58,13 +59,17 @@ static const field source_fields[] = {
 static const field data_fields[] = {
     RECORD("train", SINGLE, source_fields), RECORD("test", SINGLE, source_fields), {0}};
 static const field optimizer_fields[] = {
-    REQUIRED("op", FORM_NAME), {"inputs", FORM_NAME_OR_NULL, .container = LIST_OF}, ATTRS, AT, {0}};
+    REQUIRED("op", FORM_NAME), {"inputs", FORM_NAME_OR_NULL, .container = LIST_OF}, ATTRS,
+    {"for", FORM_NAME, .container = LIST_OF}, AT, {0}};
+static const field freeze_fields[] = {{"for", FORM_NAME, LIST_OF, .is_required = true}, AT, {0}};
+static const field clip_fields[] = {REQUIRED("op", FORM_NAME), ATTRS, AT, {0}};
 static const field average_fields[] = {
     REQUIRED("op", FORM_NAME), ATTRS, {"when", FORM_ATTR, .container = MAP_OF}, AT, {0}};
 static const field recipe_fields[] = {
-    REQUIRED("loss", FORM_NAME), {"metrics", FORM_NAME, .container = MAP_OF}, ATTRS,
-    RECORD("optimizer", SINGLE, optimizer_fields), RECORD("average", SINGLE, average_fields),
-    AT, {0}};
+    REQUIRED("loss", FORM_NAME), {"test_loss", .form = FORM_NAME},
+    {"metrics", FORM_NAME, .container = MAP_OF}, ATTRS,
+    RECORD("optimizer", ONE_OR_MORE, optimizer_fields), RECORD("freeze", ONE_OR_MORE, freeze_fields),
+    RECORD("clip", ONE_OR_MORE, clip_fields), RECORD("average", SINGLE, average_fields), AT, {0}};
 static const field document_fields[] = {
     RECORD("options", MAP_OF, option_fields), RECORD("inputs", LIST_OF, input_fields),
     RECORD("variables", LIST_OF, variable_fields), RECORD("nodes", LIST_OF, node_fields),
@@ -145,11 +150,11 @@ static oprun_status check_value(const json_t *options, const field *rule, const 
 
 static oprun_status check_field(const json_t *options, const field *rule, json_t *value,
                                 oprun_error *error) {
-    if (rule->container == SINGLE) {
+    if (rule->container == SINGLE || (rule->container == ONE_OR_MORE && !json_is_array(value))) {
         TRY_IN(check_value(options, rule, value, error), error, "%s", rule->key);
         return OPRUN_OK;
     }
-    if (rule->container == LIST_OF ? !json_is_array(value) : !json_is_object(value)) {
+    if (rule->container == MAP_OF ? !json_is_object(value) : !json_is_array(value)) {
         return oprun_fail(error, OPRUN_INVALID, "%s: it must be %s", rule->key,
                           rule->container == LIST_OF ? "a list" : "an object");
     }

@@ -223,9 +223,10 @@ void feeder_close(feeder *source) {
     if (source->is_open && source->reader->about.close) {
         source->reader->about.close(source->state);
     }
-    for (int i = 0; i < 2; i++) {
-        for (int32_t j = 0; source->batches[i].tensors && j < source->dataset.field_count; j++) {
-            free(source->batches[i].tensors[j].data);
+    for (int64_t i = 0; i < 2 + source->copy_count; i++) {
+        const batch *rows = i < 2 ? &source->batches[i] : &source->copies[i - 2];
+        for (int32_t j = 0; rows->tensors && j < source->dataset.field_count; j++) {
+            free(rows->tensors[j].data);
         }
     }
     json_decref(source->symbols);
@@ -296,4 +297,25 @@ oprun_status feeder_get(feeder *source, batch_place place, batch_place next,
     }
     *out_batch = ready;
     return OPRUN_OK;
+}
+
+oprun_status feeder_reserve(feeder *source, int64_t count, int64_t rows, batch **out_copies,
+                            oprun_error *error) {
+    if (!(*out_copies = source->copies = POOL_NEW(&source->pool, batch, count))) {
+        return no_memory(error);
+    }
+    while (source->copy_count < count) {
+        OPRUN_TRY(allocate_batch(source, &source->copies[source->copy_count++], rows, error));
+    }
+    return OPRUN_OK;
+}
+
+void feeder_copy(const feeder *source, const batch *original, batch *out_copy) {
+    out_copy->place = original->place;
+    set_rows(source, out_copy, original->place.rows);
+    memcpy(out_copy->row_ids, original->row_ids, (size_t)original->place.rows * sizeof(int64_t));
+    for (int32_t i = 0; i < source->dataset.field_count; i++) {
+        const oprun_tensor *field = &out_copy->tensors[i];
+        memcpy(field->data, original->tensors[i].data, oprun_bytes(field));
+    }
 }

@@ -33,7 +33,9 @@ typedef struct feeder {
     void *state;
     bool is_open;
     batch batches[2];
-    batch *ahead; /* the one that is being read, or was read last */
+    batch *ahead;  /* the one that is being read, or was read last */
+    batch *copies; /* see feeder_reserve() */
+    int64_t copy_count;
     bool is_reading;
     uv_work_t work;
 } feeder;
@@ -51,5 +53,10 @@ const oprun_tensor *const *feeder_shapes(feeder *source, int64_t rows);
  * now. */
 oprun_status feeder_get(feeder *source, batch_place place, batch_place next,
                         const batch **out_batch, oprun_error *error);
+
+/* Makes room, once, for `count` batches of `rows` that feeder_copy() fills. */
+oprun_status feeder_reserve(feeder *source, int64_t count, int64_t rows, batch **out_copies,
+                            oprun_error *error);
+void feeder_copy(const feeder *source, const batch *original, batch *out_copy);
 
 #endif

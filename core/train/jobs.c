@@ -1,7 +1,11 @@
 /* The graph behind each kind of session job. */
+#include "core/graph/accumulate.h"
 #include "core/graph/autocast.h"
 #include "core/graph/autodiff.h"
+#include "core/graph/average.h"
+#include "core/graph/carried.h"
 #include "core/graph/instantiate.h"
+#include "core/graph/summary.h"
 #include "core/graph/update.h"
 #include "core/train/session.h"
 
@@ -14,13 +18,19 @@ static oprun_status list_wanted(graph *target, const model *source, const sessio
     for (int32_t i = 0; i < request->gradient_count; i++) {
         done &= list_push(&target->pool, out_names, request->gradients[i]);
     }
+    for (int32_t i = 0; request->job == JOB_TRAIN && i < request->feed_count; i++) {
+        const char *name = request->feeds[i]->name;
+        if (carried_kind_of(name) != CARRIED_NOTHING) {
+            done &= list_push(&target->pool, out_names, carried_owner(name));
+        }
+    }
     if (request->job == JOB_AVERAGE) {
         size_t index;
         json_t *variable;
         json_array_foreach (json_object_get(source->document, "variables"), index, variable) {
             done &= list_push(&target->pool, out_names, json_text_at(variable, "name"));
         }
-    } else if (request->job != JOB_COMPUTE) {
+    } else if (request->job != JOB_COMPUTE && request->job != JOB_TALLY) {
         OPRUN_TRY(training_needs(&target->pool, source, out_names, error));
     }
     return done ? OPRUN_OK : no_memory(error);
@@ -84,8 +94,21 @@ static oprun_status build_job(session *run, const session_request *request, grap
     }
     OPRUN_TRY(list_wanted(target, run->model, request, &wanted, error));
     OPRUN_TRY(graph_instantiate(target, &forward, error));
+    list outputs = {0};
     for (int32_t i = 0; i < request->output_count; i++) {
-        OPRUN_TRY(graph_add_result(target, graph_find(target, request->outputs[i]), error));
+        if (!list_push(&target->pool, &outputs, graph_find(target, request->outputs[i]))) {
+            return no_memory(error);
+        }
+    }
+    if (request->job == JOB_ACCUMULATE) {
+        return graph_add_accumulation(target, run->model, &outputs, error);
+    }
+    LIST_EACH (graph_value, output, &outputs) {
+        OPRUN_TRY(graph_add_result(target, output, error));
+        if (request->job == JOB_TALLY) {
+            graph_value *count = summary_count(output);
+            OPRUN_TRY(graph_add_result(target, count ? count : output, error));
+        }
     }
     switch (request->job) {
     case JOB_TRAIN:
@@ -101,7 +124,8 @@ static oprun_status build_job(session *run, const session_request *request, grap
 
 oprun_status session_build(session *run, const session_request *request, graph **out_graph,
                            oprun_error *error) {
-    int32_t mode = request->job == JOB_TRAIN     ? OPRUN_MODE_TRAIN
+    bool trains = request->job == JOB_TRAIN || request->job == JOB_ACCUMULATE;
+    int32_t mode = trains                        ? OPRUN_MODE_TRAIN
                    : request->job == JOB_REFRESH ? OPRUN_MODE_REFRESH
                                                  : request->mode;
     graph *target = graph_create(run->plugins, mode);

@@ -1,6 +1,7 @@
 #include "core/train/measures.h"
 
 #include "core/graph/instantiate.h"
+#include "core/store/recipe.h"
 
 /* Gives the input for lack of which the measure is absent, if there is one. */
 static oprun_status offer(pool *owner, const model *source, const char *split, const char *value,
@@ -18,8 +19,7 @@ static oprun_status refuse(const model *source, const char *what, const char *na
                            const char *split, const char *input, oprun_error *error) {
     return oprun_fail(error, OPRUN_INVALID,
                       "%s: the %s '%s' needs the input '%s', which the %s data does not fill",
-                      model_origin(source, json_object_get(source->document, "recipe")), what, name,
-                      input, split);
+                      recipe_origin(source), what, name, input, split);
 }
 
 static oprun_status list_losses(pool *owner, const model *source, split_measures *train,

@@ -1,44 +1,54 @@
 #include "core/train/pass.h"
 
-static oprun_status plan_for_rows(pass *job, session_request request, int64_t rows,
-                                  pass_extension extend, void *context, plan **out_plan,
-                                  oprun_error *error) {
-    request.feeds = feeder_shapes(job->source, rows);
-    request.feed_count = job->source->dataset.field_count;
-    graph *built;
-    OPRUN_TRY(session_build(job->source->run, &request, &built, error));
-    oprun_status status = extend ? extend(context, built, error) : OPRUN_OK;
-    if (status != OPRUN_OK) {
-        graph_destroy(built);
-        return status;
+oprun_status pass_begin(feeder *source, int64_t batch_rows, bool drop_last, pass *out_job,
+                        oprun_error *error) {
+    int64_t rows = source->dataset.rows;
+    if (rows < batch_rows && drop_last) {
+        return oprun_fail(error, OPRUN_INVALID,
+                          "%s: its %lld rows do not fill a batch of %lld, and drop_last is set",
+                          source->origin, (long long)rows, (long long)batch_rows);
     }
-    return session_adopt(job->source->run, built, out_plan, error);
-}
-
-oprun_status pass_plan(pass *job, session_request request, bool drop_last, pass_extension extend,
-                       void *context, oprun_error *error) {
-    int64_t rows = job->source->dataset.rows;
-    if (rows < job->batch_rows) {
-        if (drop_last) {
-            return oprun_fail(error, OPRUN_INVALID,
-                              "%s: its %lld rows do not fill a batch of %lld, and drop_last is set",
-                              job->source->origin, (long long)rows, (long long)job->batch_rows);
-        }
-        job->batch_rows = rows;
-    }
-    int64_t rest = rows % job->batch_rows;
-    job->epoch_rows = drop_last ? rows - rest : rows;
-    OPRUN_TRY(plan_for_rows(job, request, job->batch_rows, extend, context, &job->full, error));
-    if (rest > 0 && !drop_last) {
-        TRY_IN(plan_for_rows(job, request, rest, extend, context, &job->last, error), error,
-               "%s: %lld rows in batches of %lld leave a last batch of %lld", job->source->origin,
-               (long long)rows, (long long)job->batch_rows, (long long)rest);
-    }
+    *out_job = (pass){.source = source,
+                      .batch_rows = rows < batch_rows ? rows : batch_rows,
+                      .epoch_rows = drop_last ? rows - rows % batch_rows : rows};
     return OPRUN_OK;
 }
 
-int64_t pass_batch_count(const pass *job) {
-    return (job->epoch_rows + job->batch_rows - 1) / job->batch_rows;
+oprun_status pass_build(const pass *job, session_request request, graph **out_graph,
+                        oprun_error *error) {
+    request.feeds = feeder_shapes(job->source, job->batch_rows);
+    request.feed_count = job->source->dataset.field_count;
+    return session_build(job->source->run, &request, out_graph, error);
+}
+
+static const oprun_tensor *const *feeds_with(const pass *job, const oprun_tensor *const *fields) {
+    for (int32_t i = 0; i < job->source->dataset.field_count; i++) {
+        job->feeds[i] = fields[i];
+    }
+    return job->feeds;
+}
+
+oprun_status pass_plan(pass *job, session_request request, oprun_error *error) {
+    session *run = job->source->run;
+    int32_t field_count = job->source->dataset.field_count;
+    job->feeds = POOL_NEW(&run->pool, const oprun_tensor *, field_count + request.feed_count);
+    if (!job->feeds) {
+        return no_memory(error);
+    }
+    for (int32_t i = 0; i < request.feed_count; i++) {
+        job->feeds[field_count + i] = request.feeds[i];
+    }
+    request.feed_count += field_count;
+    request.feeds = feeds_with(job, feeder_shapes(job->source, job->batch_rows));
+    OPRUN_TRY(session_plan(run, &request, &job->full, error));
+    int64_t rest = job->epoch_rows % job->batch_rows;
+    if (rest > 0) {
+        request.feeds = feeds_with(job, feeder_shapes(job->source, rest));
+        TRY_IN(session_plan(run, &request, &job->last, error), error,
+               "%s: %lld rows in batches of %lld leave a last batch of %lld", job->source->origin,
+               (long long)job->epoch_rows, (long long)job->batch_rows, (long long)rest);
+    }
+    return OPRUN_OK;
 }
 
 static batch_place place_at(const pass *job, int64_t epoch, int64_t first) {
@@ -47,17 +57,20 @@ static batch_place place_at(const pass *job, int64_t epoch, int64_t first) {
                          job->shuffle};
 }
 
-oprun_status pass_run(pass *job, int64_t epoch, int64_t first, bool continues, plan **out_plan,
-                      int64_t *out_rows, oprun_error *error) {
+oprun_status pass_fetch(const pass *job, int64_t epoch, int64_t first, bool continues,
+                        const batch **out_rows, oprun_error *error) {
     batch_place place = place_at(job, epoch, first);
     batch_place next = place_at(job, epoch, first + place.rows);
     if (next.rows == 0 && continues) {
         next = place_at(job, epoch + 1, 0);
     }
-    const batch *rows;
-    OPRUN_TRY(feeder_get(job->source, place, next, &rows, error));
-    *out_plan = place.rows == job->batch_rows ? job->full : job->last;
-    *out_rows = job->source->run->clock.rows = place.rows;
-    job->source->run->clock.first_row = first;
-    return session_run(job->source->run, *out_plan, rows->fields, error);
+    return feeder_get(job->source, place, next, out_rows, error);
+}
+
+oprun_status pass_run(const pass *job, const batch *rows, plan **out_plan, oprun_error *error) {
+    session *run = job->source->run;
+    *out_plan = rows->place.rows == job->batch_rows ? job->full : job->last;
+    run->clock.rows = rows->place.rows;
+    run->clock.first_row = rows->place.first;
+    return session_run(run, *out_plan, feeds_with(job, rows->fields), error);
 }

@@ -10,22 +10,28 @@ typedef struct pass {
     int64_t epoch_rows; /* without a last batch that is dropped */
     bool shuffle;
     plan *full;
-    plan *last; /* for an epoch's short last batch, if it has one */
+    plan *last;                 /* for an epoch's short last batch, if it has one */
+    const oprun_tensor **feeds; /* a batch's fields, then those of the request */
 } pass;
 
-/* Adds results to a pass's graph before it is planned. */
-typedef oprun_status (*pass_extension)(void *context, graph *target, oprun_error *error);
+/* Cuts the source into batches of up to `batch_rows`. */
+oprun_status pass_begin(feeder *source, int64_t batch_rows, bool drop_last, pass *out_job,
+                        oprun_error *error);
 
-/* Plans `request`, whose feeds are ignored, for both sizes of batch, so that neither can be refused
- * in mid-run. Set source, batch_rows and shuffle first. `extend` may be NULL. */
-oprun_status pass_plan(pass *job, session_request request, bool drop_last, pass_extension extend,
-                       void *context, oprun_error *error);
+/* The graph for a full batch, for the caller to look at and destroy. `request` has no feeds. */
+oprun_status pass_build(const pass *job, session_request request, graph **out_graph,
+                        oprun_error *error);
 
-int64_t pass_batch_count(const pass *job);
+/* Plans `request` for both sizes of batch, so that neither can be refused in mid-run. Its feeds, if
+ * any, follow those of each batch, and must outlive the pass. */
+oprun_status pass_plan(pass *job, session_request request, oprun_error *error);
 
-/* Runs the batch that starts at row `first` of `epoch`, and gives the plan that holds the results.
- * With `continues`, the last batch of an epoch prefetches the first of the next. */
-oprun_status pass_run(pass *job, int64_t epoch, int64_t first, bool continues, plan **out_plan,
-                      int64_t *out_rows, oprun_error *error);
+/* The batch that starts at row `first` of `epoch`, valid until the next is fetched. With
+ * `continues`, the last batch of an epoch prefetches the first of the next. */
+oprun_status pass_fetch(const pass *job, int64_t epoch, int64_t first, bool continues,
+                        const batch **out_rows, oprun_error *error);
+
+/* Gives the plan that holds the results. */
+oprun_status pass_run(const pass *job, const batch *rows, plan **out_plan, oprun_error *error);
 
 #endif

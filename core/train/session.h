@@ -23,14 +23,16 @@ typedef struct session {
 
 typedef enum session_job {
     JOB_COMPUTE, /* results: `outputs`, then `gradients`; changes no variable */
-    JOB_TRAIN,   /* one step of the recipe; results: `outputs` */
+    JOB_TRAIN,   /* one step of the recipe; results: `outputs`, the gradients' norm, the rate */
     JOB_AVERAGE, /* folds the weights into their averages */
     JOB_REFRESH, /* measures running statistics on one batch */
+    JOB_TALLY, /* results: each of `outputs`, which are summaries, and its count or itself again */
+    JOB_ACCUMULATE, /* one batch of a longer step; `outputs` are its summaries */
 } session_job;
 
 typedef struct session_request {
     session_job job;
-    int32_t mode;  /* for JOB_COMPUTE */
+    int32_t mode;  /* for JOB_COMPUTE and JOB_TALLY */
     bool averaged; /* use the averaged model's variables */
     /* Named tensors. One may also stand in for a value that the graph would compute. */
     const oprun_tensor *const *feeds;

@@ -1,6 +1,6 @@
 #include "core/train/trainer.h"
 
-#include "core/train/variables.h"
+#include "core/graph/average.h"
 
 #include <stdlib.h>
 
@@ -15,7 +15,7 @@ static oprun_status list_measures(trainer *coach, oprun_error *error) {
     coach->measures = POOL_NEW(owner, double, names.count);
     if (trainer_can_test(coach) && coach->of_testing.values.count == 0) {
         return oprun_fail(error, OPRUN_INVALID, "%s: its inputs give neither the loss nor a metric",
-                          coach->testing.batches.source->origin);
+                          coach->test_data->origin);
     }
     return coach->measures ? OPRUN_OK : no_memory(error);
 }
@@ -31,63 +31,77 @@ static void spread_measures(trainer *coach, const split_measures *split) {
 
 static oprun_status open_data(trainer *coach, oprun_error *error) {
     const recipe *settings = &coach->settings;
-    coach->training = (pass){.batch_rows = settings->batch, .shuffle = settings->shuffle};
-    OPRUN_TRY(feeder_open(coach->run, "train", settings->batch, &coach->training.source, error));
-    if (!coach->training.source) {
+    OPRUN_TRY(feeder_open(coach->run, "train", settings->batch, &coach->training_data, error));
+    if (!coach->training_data) {
         return oprun_fail(
             error, OPRUN_INVALID,
             "%s has a recipe but no training data; add a line `data train(...) = ...`",
             coach->run->model->path);
     }
+    OPRUN_TRY(pass_begin(coach->training_data, settings->batch, settings->drop_last,
+                         &coach->training, error));
+    coach->training.shuffle = settings->shuffle;
     coach->refreshing = coach->training;
-    coach->testing.batches.batch_rows = settings->batch;
-    OPRUN_TRY(
-        feeder_open(coach->run, "test", settings->batch, &coach->testing.batches.source, error));
-    coach->testing_average = coach->testing;
-    return OPRUN_OK;
+    return feeder_open(coach->run, "test", settings->batch, &coach->test_data, error);
 }
 
 static oprun_status check_position(const trainer *coach, oprun_error *error) {
-    const pass *job = &coach->training;
     int64_t position = coach->run->model->progress.position;
-    if (position >= job->epoch_rows || position % job->batch_rows != 0) {
+    if (position >= coach->training.epoch_rows || position % coach->step_rows != 0) {
         return oprun_fail(
             error, OPRUN_INVALID,
             "%s stopped at row %lld of an epoch, where no batch starts now that there "
             "are %lld rows in batches of %lld",
-            coach->run->model->path, (long long)position, (long long)job->epoch_rows,
-            (long long)job->batch_rows);
+            coach->run->model->path, (long long)position, (long long)coach->training.epoch_rows,
+            (long long)coach->step_rows);
     }
     return OPRUN_OK;
 }
 
+static int64_t divide_up(int64_t a, int64_t b) {
+    return (a + b - 1) / b;
+}
+
+static oprun_status plan_step(trainer *coach, oprun_error *error) {
+    pass *job = &coach->training;
+    int64_t rows = job->batch_rows * coach->settings.accumulate;
+    coach->step_rows = rows < job->epoch_rows ? rows : job->epoch_rows;
+    coach->steps_per_epoch = divide_up(job->epoch_rows, coach->step_rows);
+    coach->run->clock.steps_per_epoch = coach->steps_per_epoch;
+    session_request step = {JOB_TRAIN, .outputs = (const char **)coach->of_training.values.items,
+                            .output_count = coach->of_training.values.count};
+    int64_t batches = divide_up(coach->step_rows, job->batch_rows);
+    return batches > 1 ? accumulation_plan(&coach->accumulating, job, batches, step, error)
+                       : pass_plan(job, step, error);
+}
+
+static oprun_status plan_test(trainer *coach, bool averaged, oprun_error *error) {
+    if (!trainer_can_test(coach)) {
+        return OPRUN_OK;
+    }
+    return evaluation_plan(averaged ? &coach->testing_average : &coach->testing, coach->test_data,
+                           coach->settings.batch, &coach->of_testing.values, averaged, error);
+}
+
+static oprun_status plan_average(trainer *coach, oprun_error *error) {
+    session *run = coach->run;
+    OPRUN_TRY(session_plan(run, &(session_request){.job = JOB_AVERAGE}, &coach->averaging, error));
+    OPRUN_TRY(average_counter(&run->pool, run->model, run->plugins, &coach->sample_count, error));
+    if (coach->settings.average_refresh) {
+        OPRUN_TRY(
+            pass_plan(&coach->refreshing, (session_request){JOB_REFRESH, .averaged = true}, error));
+    }
+    return plan_test(coach, true, error);
+}
+
 static oprun_status prepare(trainer *coach, oprun_error *error) {
-    const recipe *settings = &coach->settings;
     OPRUN_TRY(recipe_read(coach->run->model, &coach->settings, error));
     OPRUN_TRY(open_data(coach, error));
     OPRUN_TRY(list_measures(coach, error));
-    session_request step = {JOB_TRAIN, .outputs = (const char **)coach->of_training.values.items,
-                            .output_count = coach->of_training.values.count};
-    const char **values = (const char **)coach->of_testing.values.items;
-    int32_t count = coach->of_testing.values.count;
-    OPRUN_TRY(pass_plan(&coach->training, step, settings->drop_last, NULL, NULL, error));
+    OPRUN_TRY(plan_step(coach, error));
     OPRUN_TRY(check_position(coach, error));
-    coach->steps_per_epoch = coach->run->clock.steps_per_epoch = pass_batch_count(&coach->training);
-    if (trainer_can_test(coach)) {
-        OPRUN_TRY(evaluation_plan(&coach->testing, values, count, false, error));
-    }
-    if (!settings->averages) {
-        return OPRUN_OK;
-    }
-    OPRUN_TRY(
-        session_plan(coach->run, &(session_request){.job = JOB_AVERAGE}, &coach->averaging, error));
-    if (settings->average_refresh) {
-        OPRUN_TRY(pass_plan(&coach->refreshing, (session_request){JOB_REFRESH, .averaged = true},
-                            settings->drop_last, NULL, NULL, error));
-    }
-    return !trainer_can_test(coach)
-               ? OPRUN_OK
-               : evaluation_plan(&coach->testing_average, values, count, true, error);
+    OPRUN_TRY(plan_test(coach, false, error));
+    return coach->settings.averages ? plan_average(coach, error) : OPRUN_OK;
 }
 
 oprun_status trainer_create(session *run, trainer **out_trainer, oprun_error *error) {
@@ -107,8 +121,9 @@ oprun_status trainer_create(session *run, trainer **out_trainer, oprun_error *er
 
 void trainer_destroy(trainer *coach) {
     if (coach) {
-        feeder_close(coach->testing.batches.source);
-        feeder_close(coach->training.source);
+        feeder_close(coach->test_data);
+        feeder_close(coach->training_data);
+        accumulation_clear(&coach->accumulating);
         free(coach);
     }
 }
@@ -130,7 +145,7 @@ int64_t trainer_last_step(const trainer *coach, int64_t epochs, int64_t steps) {
     if (epochs >= 0) {
         /* Counted from here, since earlier epochs may have had other data. */
         const model_progress *at = &coach->run->model->progress;
-        int64_t epoch_start = at->step - at->position / coach->training.batch_rows;
+        int64_t epoch_start = at->step - at->position / coach->step_rows;
         int64_t epochs_left = epochs > at->epoch ? epochs - at->epoch : 0;
         int64_t by_epochs = saturating(epochs_left, coach->steps_per_epoch, epoch_start);
         last = by_epochs < last ? by_epochs : last;
@@ -145,21 +160,45 @@ static int64_t steps_since_average_start(const trainer *coach) {
 }
 
 bool trainer_has_average(const trainer *coach) {
+    if (coach->sample_count) {
+        return oprun_load(coach->sample_count, 0) > 0;
+    }
     return coach->averaging && steps_since_average_start(coach) >= coach->settings.average_every;
 }
 
-oprun_status trainer_step(trainer *coach, oprun_error *error) {
-    session *run = coach->run;
-    model_progress *at = &run->model->progress;
-    plan *work;
-    oprun_status status =
-        pass_run(&coach->training, at->epoch, at->position, true, &work, &coach->rows, error);
-    coach->skipped = status == OPRUN_SKIPPED;
-    TRY_IN(coach->skipped ? OPRUN_OK : status, error, "step %lld", (long long)at->step + 1);
-    for (int32_t i = 0; i < coach->of_training.values.count; i++) {
-        coach->measures[i] = coach->skipped ? NAN : oprun_load(plan_result(work, i), 0);
+static oprun_status run_step(trainer *coach, plan **out_plan, oprun_error *error) {
+    const model_progress *at = &coach->run->model->progress;
+    if (coach->accumulating.update) {
+        *out_plan = coach->accumulating.update;
+        return accumulation_run(&coach->accumulating, &coach->training, at->epoch, at->position,
+                                error);
+    }
+    const batch *rows;
+    OPRUN_TRY(pass_fetch(&coach->training, at->epoch, at->position, true, &rows, error));
+    return pass_run(&coach->training, rows, out_plan, error);
+}
+
+static double result_or_nan(const plan *work, int32_t index) {
+    return work && index < work->graph->results.count ? oprun_load(plan_result(work, index), 0)
+                                                      : NAN;
+}
+
+/* `work` is NULL if the step was skipped. */
+static void read_results(trainer *coach, const plan *work) {
+    int32_t count = coach->of_training.values.count;
+    for (int32_t i = 0; i < count; i++) {
+        coach->measures[i] = result_or_nan(work, i);
     }
     spread_measures(coach, &coach->of_training);
+    coach->gradient_norm = result_or_nan(work, count);
+    coach->rate = result_or_nan(work, count + 1);
+}
+
+static void advance(trainer *coach) {
+    session *run = coach->run;
+    model_progress *at = &run->model->progress;
+    int64_t left = coach->training.epoch_rows - at->position;
+    coach->rows = left < coach->step_rows ? left : coach->step_rows;
     at->step++;
     at->position += coach->rows;
     if (at->position == coach->training.epoch_rows) {
@@ -168,8 +207,20 @@ oprun_status trainer_step(trainer *coach, oprun_error *error) {
     }
     run->clock.step = at->step;
     run->clock.epoch = at->epoch;
-    if (!coach->skipped && trainer_has_average(coach) &&
-        steps_since_average_start(coach) % coach->settings.average_every == 0) {
+}
+
+oprun_status trainer_step(trainer *coach, oprun_error *error) {
+    session *run = coach->run;
+    const model_progress *at = &run->model->progress;
+    plan *work = NULL;
+    oprun_status status = run_step(coach, &work, error);
+    coach->skipped = status == OPRUN_SKIPPED;
+    TRY_IN(coach->skipped ? OPRUN_OK : status, error, "step %lld", (long long)at->step + 1);
+    read_results(coach, coach->skipped ? NULL : work);
+    advance(coach);
+    int64_t since = steps_since_average_start(coach);
+    if (coach->averaging && !coach->skipped && since > 0 &&
+        since % coach->settings.average_every == 0) {
         status = session_run(run, coach->averaging, NULL, error);
         run->tainted |= status != OPRUN_OK; /* the step is counted, but its sample is missing */
         TRY_IN(status, error, "averaging after step %lld", (long long)at->step);
@@ -185,21 +236,24 @@ oprun_status trainer_test(trainer *coach, bool averaged, oprun_error *error) {
     return OPRUN_OK;
 }
 
+static oprun_status refresh(const pass *job, oprun_clock *clock, oprun_error *error) {
+    clock->step = 0;
+    for (int64_t first = 0; first < job->epoch_rows; first += job->batch_rows, clock->step++) {
+        const batch *rows;
+        plan *work;
+        OPRUN_TRY(pass_fetch(job, clock->epoch, first, false, &rows, error));
+        OPRUN_TRY(pass_run(job, rows, &work, error));
+    }
+    return OPRUN_OK;
+}
+
 oprun_status trainer_complete_average(trainer *coach, oprun_error *error) {
     session *run = coach->run;
-    pass *job = &coach->refreshing;
-    OPRUN_TRY(variables_copy_buffers(run, error));
     /* A model with no running statistics leaves a plan of nothing but the gate. */
-    if (!job->full || job->full->tasks.count == 1) {
+    if (!coach->refreshing.full || coach->refreshing.full->tasks.count == 1) {
         return OPRUN_OK;
     }
-    oprun_status status = OPRUN_OK;
-    int64_t rows = 0;
-    for (int64_t first = 0; status == OPRUN_OK && first < job->epoch_rows; first += rows) {
-        plan *work;
-        run->clock.step = first / job->batch_rows;
-        status = pass_run(job, run->clock.epoch, first, false, &work, &rows, error);
-    }
+    oprun_status status = refresh(&coach->refreshing, &run->clock, error);
     run->clock.step = run->model->progress.step;
     TRY_IN(status, error, "refreshing the averaged model's statistics");
     return OPRUN_OK;

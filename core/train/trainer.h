@@ -4,6 +4,7 @@
 #define CORE_TRAINER_H
 
 #include "core/store/recipe.h"
+#include "core/train/accumulation.h"
 #include "core/train/evaluation.h"
 #include "core/train/measures.h"
 
@@ -11,6 +12,7 @@ typedef struct trainer {
     session *run;
     recipe settings;
     int64_t steps_per_epoch;
+    int64_t step_rows; /* in every step but an epoch's last */
 
     /* "loss" and then the metrics, as the last step or evaluation left them. */
     int32_t measure_count;
@@ -20,12 +22,18 @@ typedef struct trainer {
 
     /* Of the last step. */
     int64_t rows;
-    bool skipped; /* it used up its rows but changed no variable; its measures are NaN */
+    double rate;          /* the first optimizer's first argument; NaN unless that is one number */
+    double gradient_norm; /* of all gradients together, before clipping */
+    bool skipped;         /* it used up its rows but changed no variable; its measures are NaN */
 
     split_measures of_training;
     split_measures of_testing;
+    feeder *training_data;
+    feeder *test_data;
     pass training;
+    accumulation accumulating; /* zeroed if a step is one batch */
     plan *averaging;
+    const oprun_tensor *sample_count; /* NULL if the averager keeps none */
     pass refreshing;
     evaluation testing;
     evaluation testing_average;
@@ -44,7 +52,7 @@ int64_t trainer_last_step(const trainer *coach, int64_t epochs, int64_t steps);
 oprun_status trainer_step(trainer *coach, oprun_error *error);
 
 static inline bool trainer_can_test(const trainer *coach) {
-    return coach->testing.batches.source != NULL;
+    return coach->test_data != NULL;
 }
 
 oprun_status trainer_test(trainer *coach, bool averaged, oprun_error *error);
@@ -52,7 +60,7 @@ oprun_status trainer_test(trainer *coach, bool averaged, oprun_error *error);
 /* Whether the averaged model holds at least one sample of the weights. */
 bool trainer_has_average(const trainer *coach);
 
-/* Gives the averaged model its buffers: copied, then measured anew if the recipe says so. */
+/* Measures the averaged model's running statistics anew, if the recipe says so. */
 oprun_status trainer_complete_average(trainer *coach, oprun_error *error);
 
 #endif

@@ -63,27 +63,3 @@ oprun_status variables_bind(session *run, plan *work, oprun_error *error) {
     run->tainted |= status != OPRUN_OK && has_new_tensors;
     return status;
 }
-
-static oprun_status copy_buffers(session *run, pool *scratch, oprun_error *error) {
-    const char *prefix;
-    OPRUN_TRY(average_prefix(scratch, run->model, run->plugins, &prefix, error));
-    size_t index;
-    json_t *declared;
-    json_array_foreach (json_object_get(run->model->document, "variables"), index, declared) {
-        const oprun_tensor *live =
-            tensor_set_find(&run->model->tensors, json_text_at(declared, "name"));
-        if (live && strcmp(json_text_at(declared, "kind"), "buffer") == 0) {
-            const char *name = pool_format(scratch, "%s%s", prefix, live->name);
-            OPRUN_TRY(name ? tensor_set_put(&run->model->tensors, name, live, error)
-                           : no_memory(error));
-        }
-    }
-    return OPRUN_OK;
-}
-
-oprun_status variables_copy_buffers(session *run, oprun_error *error) {
-    pool scratch = {0};
-    oprun_status status = copy_buffers(run, &scratch, error);
-    pool_clear(&scratch);
-    return status;
-}

@@ -8,7 +8,4 @@
  * zeros, as the slots of optimizers and averagers start. */
 oprun_status variables_bind(session *run, plan *work, oprun_error *error);
 
-/* Copies the live buffers, such as running statistics, into the averaged model. */
-oprun_status variables_copy_buffers(session *run, oprun_error *error);
-
 #endif

@@ -20,7 +20,8 @@ enum {
     /* No gradient flows through this port. */
     OPRUN_PORT_NO_GRADIENT = 1u << 3,
     /* A scalar output: how many things output 0 is the mean of. Means over several batches are
-     * weighted by it. */
+     * weighted by it. Gradient nodes must take it as an input, since the host may put the total of
+     * several batches in its place. With an attribute reduction="sum", output 0 is a sum. */
     OPRUN_PORT_COUNT = 1u << 4,
     /* Inputs of an optimizer or averager that the host creates as zeros and keeps in checkpoints:
      * a tensor like input 0, and an i64 scalar. */
@@ -83,6 +84,9 @@ typedef struct oprun_node {
     const oprun_value *attrs;
     const oprun_tensor *const *inputs;
     const oprun_tensor *const *outputs;
+    /* Nodes that update one variable, as a shared layer's do, take turns, counted from 0. */
+    int32_t turn;
+    int32_t last_turn;
 } oprun_node;
 
 /* Jobs that the core needs done without knowing an op by name. */
@@ -116,6 +120,13 @@ enum {
     OPRUN_AUTOCAST_FOLLOW,  /* half if all but the scalars are half already, else f32: relu, add */
 };
 
+enum {
+    /* The gradient is zero beyond some bounds, so the host warns when it is applied to a loss. */
+    OPRUN_OP_SATURATES = 1u << 0,
+    /* Output 0 is a sum over its input, so those of several batches add up. */
+    OPRUN_OP_SUMS = 1u << 1,
+};
+
 /* Rules run on the thread that plans, must be pure, and may keep no pointer that they are given. */
 struct oprun_op {
     uint32_t size;
@@ -138,6 +149,9 @@ struct oprun_op {
     oprun_status (*gradient)(oprun_builder *builder, const oprun_node *node,
                              const oprun_tensor *const *output_gradients,
                              const oprun_tensor **out_input_gradients, oprun_error *error);
+
+    uint32_t flags;
+    uint32_t reserved;
 };
 
 #endif

@@ -12,7 +12,8 @@ oprun_status bn_count_batch(const oprun_call *call, double *out_share, oprun_err
     *out_share = 0;
     if (bn_measures(call->node)) {
         bool refreshes = call->node->mode == OPRUN_MODE_REFRESH;
-        batches = refreshes ? call->clock->step : batches;
+        int64_t turns = call->node->last_turn + 1;
+        batches = refreshes ? call->clock->step * turns + call->node->turn : batches;
         if (batches < 0 || batches == INT64_MAX) {
             return oprun_fail(error, OPRUN_INVALID, "batches is %lld, which is not a usable count",
                               (long long)batches);
@@ -21,9 +22,11 @@ oprun_status bn_count_batch(const oprun_call *call, double *out_share, oprun_err
         bool is_cumulative = call->attrs[BN_MODE].integer == BN_MODE_CUMULATIVE;
         *out_share = is_cumulative ? 1 / (double)batches : call->attrs[BN_MOMENTUM].real;
         if (refreshes) {
-            /* Rows of the data, which a reshape may have spread over axis 0. */
+            /* Rows of the data, which a reshape may have spread over axis 0. Each use of a shared
+             * layer sees them once. */
             double rows = (double)call->clock->rows;
-            double before = (double)call->clock->first_row;
+            double before =
+                (double)call->clock->first_row * (double)turns + rows * call->node->turn;
             *out_share = before > 0 ? rows / (before + rows) : 1;
         }
     }

@@ -18,6 +18,8 @@ DECLARE_OP(neg, )
 DECLARE_OP(sum, )
 DECLARE_OP(cast, )
 
+extern const oprun_op clamp_op, clamp_grad_op;
+extern const oprun_kernel clamp_reference, clamp_grad_reference;
 extern const oprun_op lookup_op;
 extern const oprun_kernel lookup_reference;
 

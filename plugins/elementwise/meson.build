@@ -1,6 +1,6 @@
 plugin_specs += {
   'elementwise': {
-    'sources': files('convert.c', 'ops.c', 'plugin.c', 'reference.c'),
+    'sources': files('clamp.c', 'convert.c', 'ops.c', 'plugin.c', 'reference.c'),
     'isa_sources': files('convert_fast.c', 'fast.c'),
   },
 }

@@ -9,13 +9,14 @@
 static const oprun_op *const ops[] = {
     ELEMENTWISE_OPERATORS(LIST_OP)
     ELEMENTWISE_FUNCTIONS(LIST_FUNCTION_OPS)
-    &neg_op, &sum_op, &cast_op, &lookup_op, NULL,
+    &neg_op, &sum_op, &cast_op, &lookup_op, &clamp_op, &clamp_grad_op, NULL,
 };
 
 static const oprun_kernel *const kernels[] = {
     ELEMENTWISE_OPERATORS(LIST_KERNELS)
     ELEMENTWISE_FUNCTIONS(LIST_FUNCTION_KERNELS)
-    LIST_KERNELS(neg, ) LIST_KERNELS(sum, ) LIST_KERNELS(cast, ) &lookup_reference, NULL,
+    LIST_KERNELS(neg, ) LIST_KERNELS(sum, ) LIST_KERNELS(cast, ) &lookup_reference,
+    &clamp_reference, &clamp_grad_reference, NULL,
 };
 /* clang-format on */
 

@@ -38,6 +38,9 @@ int64_t reduced_count(const oprun_tensor *x, const oprun_value *attrs);
 /* Sets reduce_mean's second output, if it is wanted. */
 void store_count(const oprun_call *call);
 
+/* What a gradient kernel divides by: the count that it is given, or 1. */
+double spread_divisor(const oprun_call *call);
+
 /* A tensor's memory seen as [outer, length, inner], with the chosen axes in the middle. */
 typedef struct fold {
     int64_t outer;

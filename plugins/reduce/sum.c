@@ -67,21 +67,27 @@ static oprun_status reduce_grad_shape(const oprun_node *node, oprun_tensor *cons
         return oprun_fail(error, OPRUN_INVALID, "dy is %s; it must be %s", oprun_shape(dy).text,
                           oprun_shape(&y).text);
     }
-    return kit_shape_like_last(node, outputs, error);
+    if (node->input_count > 2 && oprun_count(node->inputs[2]) != 1) {
+        return oprun_fail(error, OPRUN_INVALID, "count is %s; it must be one number",
+                          oprun_shape(node->inputs[2]).text);
+    }
+    oprun_like(outputs[0], node->inputs[1]);
+    return OPRUN_OK;
 }
 
 static oprun_status reduce_gradient(oprun_builder *builder, const oprun_node *node,
                                     const oprun_tensor *const *output_gradients,
                                     const oprun_tensor **out_input_gradients, oprun_error *error) {
     (void)error;
-    const char *op = oprun_is_op(node, "reduce_mean") ? "reduce_mean_grad" : "reduce_sum_grad";
-    out_input_gradients[0] = OPRUN_EMIT(builder, op, node, output_gradients[0], node->inputs[0]);
+    const oprun_tensor *dy = output_gradients[0];
+    out_input_gradients[0] =
+        oprun_is_op(node, "reduce_mean")
+            ? OPRUN_EMIT(builder, "reduce_mean_grad", node, dy, node->inputs[0], node->outputs[1])
+            : OPRUN_EMIT(builder, "reduce_sum_grad", node, dy, node->inputs[0]);
     return OPRUN_OK;
 }
 
 static const oprun_port inputs[] = {{.name = "x", .types = OPRUN_FLOATS}, {0}};
-static const oprun_port grad_inputs[] = {
-    {.name = "dy", .types = OPRUN_FLOATS}, {.name = "x", .flags = OPRUN_PORT_SHAPE_ONLY}, {0}};
 static const oprun_port grad_outputs[] = {{.name = "dx"}, {0}};
 
 static const oprun_attr reduce_attrs[] = {
@@ -95,6 +101,7 @@ static const oprun_attr reduce_attrs[] = {
 
 const oprun_op reduce_sum_op = {
     .size = sizeof(oprun_op),
+    .flags = OPRUN_OP_SUMS,
     .name = "reduce_sum",
     .help = "The sum over some axes.",
     .inputs = inputs,
@@ -117,14 +124,32 @@ const oprun_op reduce_mean_op = {
     .gradient = reduce_gradient,
 };
 
-#define GRADIENT_OP(op_name)                                                                       \
-    {                                                                                              \
-        .size = sizeof(oprun_op), .name = (op_name), .inputs = grad_inputs,                        \
-        .outputs = grad_outputs, .attrs = reduce_attrs, .shape = reduce_grad_shape                 \
+#define GRADIENT_INPUTS                                                                            \
+    {.name = "dy", .types = OPRUN_FLOATS}, {                                                       \
+        .name = "x", .flags = OPRUN_PORT_SHAPE_ONLY                                                \
     }
 
-const oprun_op reduce_sum_grad_op = GRADIENT_OP("reduce_sum_grad");
-const oprun_op reduce_mean_grad_op = GRADIENT_OP("reduce_mean_grad");
+const oprun_op reduce_sum_grad_op = {
+    .size = sizeof(oprun_op),
+    .name = "reduce_sum_grad",
+    .inputs = KIT_PORTS(GRADIENT_INPUTS),
+    .outputs = grad_outputs,
+    .attrs = reduce_attrs,
+    .shape = reduce_grad_shape,
+};
+
+const oprun_op reduce_mean_grad_op = {
+    .size = sizeof(oprun_op),
+    .name = "reduce_mean_grad",
+    .inputs = KIT_PORTS(GRADIENT_INPUTS, {.name = "count", .types = OPRUN_TYPE(OPRUN_I64)}),
+    .outputs = grad_outputs,
+    .attrs = reduce_attrs,
+    .shape = reduce_grad_shape,
+};
+
+double spread_divisor(const oprun_call *call) {
+    return call->node->input_count > 2 ? oprun_load(call->inputs[2], 0) : 1;
+}
 
 void store_count(const oprun_call *call) {
     if (call->outputs[1]) {
@@ -175,8 +200,7 @@ static oprun_status spread_run(const oprun_call *call, oprun_error *error) {
     (void)error;
     const oprun_tensor *dy = call->inputs[0];
     const oprun_tensor *dx = call->outputs[0];
-    bool is_mean = oprun_is_op(call->node, "reduce_mean_grad");
-    double divisor = is_mean ? (double)reduced_count(dx, call->attrs) : 1;
+    double divisor = spread_divisor(call);
     kit_walk walk = reduction_walk(dx, call->attrs);
     for (int64_t index = 0, count = oprun_count(dx); index < count; index++) {
         oprun_store(dx, index, oprun_load(dy, kit_walk_offset(&walk, 0, index)) / divisor);

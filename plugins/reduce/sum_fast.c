@@ -152,7 +152,8 @@ static void spread_range(const oprun_call *call, int64_t first, int64_t end, voi
 static oprun_status spread_run(const oprun_call *call, oprun_error *error) {
     (void)error;
     const oprun_tensor *dx = call->outputs[0];
-    reduction job = reduction_of(dx, call->attrs, oprun_is_op(call->node, "reduce_mean_grad"));
+    reduction job = reduction_of(dx, call->attrs, false);
+    job.divisor = spread_divisor(call);
     kit_for_ranges(call, oprun_count(dx), KIT_GRAIN, spread_range, &job);
     return OPRUN_OK;
 }

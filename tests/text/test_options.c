@@ -51,7 +51,8 @@ START_TEST(the_recipe_keeps_options_live) {
         "{'at':'net.graph:9','attrs':{'batch':{'option':'n'}},"
         "'average':{'at':'net.graph:6','op':'swa','when':{'every':{'option':'n'},'start_epoch':1}},"
         "'loss':'loss','metrics':{'size':'size'},"
-        "'optimizer':{'at':'net.graph:8','attrs':{'momentum':0.9},'inputs':['rate'],'op':'sgd'}}");
+        "'optimizer':[{'at':'net.graph:8','attrs':{'momentum':0.9},'inputs':['rate'],'op':'sgd'}]"
+        "}");
     assert_round_trip(made);
 }
 END_TEST

@@ -1,6 +1,7 @@
 #include "tools/cli/app.h"
 
 #include "core/base/path.h"
+#include "core/graph/review.h"
 #include "core/graph/validate.h"
 #include "tools/cli/machine.h"
 #include "tools/text/text.h"
@@ -101,6 +102,7 @@ oprun_status app_open(app *self, oprun_error *error) {
     OPRUN_TRY(load_plugins(self, error));
     if (given->command->takes_graph) {
         OPRUN_TRY(load_graph(self, given->operand, error));
+        model_review(self->model, self->plugins);
         self->model->progress.seed = given->seed >= 0 ? given->seed : self->model->progress.seed;
     }
     return OPRUN_OK;

@@ -22,7 +22,7 @@ static oprun_status time_step(app *self, plan *work, double *out_milliseconds, o
         OPRUN_TRY(coach ? trainer_step(coach, error)
                         : session_run(self->session, work, self->feed_list, error));
         *out_milliseconds = (progress_clock() - started) * 1e3;
-    } while (coach && coach->rows != coach->training.batch_rows);
+    } while (coach && coach->rows != coach->step_rows);
     return OPRUN_OK;
 }
 

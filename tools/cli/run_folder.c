@@ -137,6 +137,16 @@ oprun_status run_folder_open(app *self, run_folder *folder, oprun_error *error) 
     return OPRUN_OK;
 }
 
+static bool add_step_details(json_t *row, const trainer *coach) {
+    if (coach->skipped) {
+        return json_object_set_new(row, "skipped", json_true()) == 0;
+    }
+    return (!isfinite(coach->rate) ||
+            json_object_set_new(row, "rate", json_real(coach->rate)) == 0) &&
+           (!isfinite(coach->gradient_norm) ||
+            json_object_set_new(row, "gradient_norm", json_real(coach->gradient_norm)) == 0);
+}
+
 oprun_status run_folder_record(run_folder *folder, const trainer *coach, const char *split,
                                oprun_error *error) {
     const model_progress *at = &coach->run->model->progress;
@@ -151,8 +161,8 @@ oprun_status run_folder_record(run_folder *folder, const trainer *coach, const c
         json_t *value = isfinite(coach->measures[i]) ? json_real(coach->measures[i]) : json_null();
         is_whole &= json_object_set_new(row, coach->measure_names[i], value) == 0;
     }
-    if (coach->skipped && strcmp(split, "train") == 0) {
-        is_whole &= json_object_set_new(row, "skipped", json_true()) == 0;
+    if (strcmp(split, "train") == 0) {
+        is_whole &= add_step_details(row, coach);
     }
     bool is_written = is_whole && json_dumpf(row, folder->metrics, JSON_REAL_PRECISION(9)) == 0 &&
                       fputc('\n', folder->metrics) != EOF && fflush(folder->metrics) == 0;

@@ -310,6 +310,8 @@ oprun_status run_data(compiler *state, const statement *line);
 oprun_status run_metric(compiler *state, const statement *line);
 oprun_status run_train(compiler *state, const statement *line);
 oprun_status run_optimizer(compiler *state, const statement *line);
+oprun_status run_freeze(compiler *state, const statement *line);
+oprun_status run_clip(compiler *state, const statement *line);
 oprun_status run_average(compiler *state, const statement *line);
 oprun_status finish_recipe(compiler *state);
 oprun_status run_weights(compiler *state, const statement *line);

@@ -270,8 +270,24 @@ static void write_data(const writer *out, const char *split, const json_t *sourc
     write_origin(out, source, "\n");
 }
 
+static void write_rule(const writer *out, const char *word, const json_t *part) {
+    const json_t *patterns = json_object_get(part, "for");
+    fprintf(out->stream, "%s ", word);
+    if (json_object_get(part, "op")) {
+        write_op(out, part);
+        fputs(patterns ? " for " : "", out->stream);
+    }
+    for (size_t i = 0; i < json_array_size(patterns); i++) {
+        write_separator(out, i > 0);
+        write_quoted(out, json_string_value(json_array_get(patterns, i)), '"');
+    }
+    fputs(patterns && json_array_size(patterns) == 0 ? "[]" : "", out->stream);
+    write_settings(out, json_object_get(part, "when"), true);
+    write_origin(out, part, "\n");
+}
+
 static void write_recipe(const writer *out, const json_t *whole) {
-    static const char *const updaters[] = {"optimizer", "average"};
+    static const char *const lists[] = {"optimizer", "freeze", "clip"};
     const char *name;
     const json_t *value;
     json_object_foreach (json_object_get(whole, "metrics"), name, value) {
@@ -283,16 +299,20 @@ static void write_recipe(const writer *out, const json_t *whole) {
     }
     fputs("train ", out->stream);
     write_name(out, json_text_at(whole, "loss"));
+    if (json_object_get(whole, "test_loss")) {
+        fputs(", test_loss=", out->stream);
+        write_name(out, json_text_at(whole, "test_loss"));
+    }
     write_settings(out, json_object_get(whole, "attrs"), true);
     write_origin(out, whole, "\n");
-    for (size_t i = 0; i < sizeof updaters / sizeof *updaters; i++) {
-        const json_t *part = json_object_get(whole, updaters[i]);
-        if (part) {
-            fprintf(out->stream, "%s ", updaters[i]);
-            write_op(out, part);
-            write_settings(out, json_object_get(part, "when"), true);
-            write_origin(out, part, "\n");
+    for (size_t i = 0; i < sizeof lists / sizeof *lists; i++) {
+        size_t index;
+        json_array_foreach (json_object_get(whole, lists[i]), index, value) {
+            write_rule(out, lists[i], value);
         }
+    }
+    if (json_object_get(whole, "average")) {
+        write_rule(out, "average", json_object_get(whole, "average"));
     }
 }
 

@@ -222,12 +222,21 @@ static oprun_status parse_data(parser *reader, statement *line) {
     return parse_after(reader, "else", parse_call, &line->other);
 }
 
-static oprun_status parse_optimizer(parser *reader, statement *line) {
+static oprun_status parse_rule(parser *reader, statement *line) {
     return parse_into(reader, parse_call, &line->value);
 }
 
+static oprun_status parse_optimizer(parser *reader, statement *line) {
+    OPRUN_TRY(parse_rule(reader, line));
+    return parse_after(reader, "for", parse_results, &line->other);
+}
+
+static oprun_status parse_freeze(parser *reader, statement *line) {
+    return parse_into(reader, parse_results, &line->value);
+}
+
 static oprun_status parse_average(parser *reader, statement *line) {
-    OPRUN_TRY(parse_optimizer(reader, line));
+    OPRUN_TRY(parse_rule(reader, line));
     return parse_settings(reader, line);
 }
 
@@ -259,6 +268,8 @@ static const struct statement_form {
     [STATEMENT_DATA] = {"data", parse_data, TOP_LEVEL | ANNOTATED},
     [STATEMENT_TRAIN] = {"train", parse_train, TOP_LEVEL | ANNOTATED},
     [STATEMENT_OPTIMIZER] = {"optimizer", parse_optimizer, TOP_LEVEL | ANNOTATED},
+    [STATEMENT_FREEZE] = {"freeze", parse_freeze, TOP_LEVEL | ANNOTATED},
+    [STATEMENT_CLIP] = {"clip", parse_rule, TOP_LEVEL | ANNOTATED},
     [STATEMENT_AVERAGE] = {"average", parse_average, TOP_LEVEL | ANNOTATED},
     [STATEMENT_WEIGHTS] = {"weights", parse_value, TOP_LEVEL},
 };

@@ -176,6 +176,8 @@ static oprun_status run_statement(compiler *state, const statement *line) {
         [STATEMENT_DATA] = run_data,
         [STATEMENT_TRAIN] = run_train,
         [STATEMENT_OPTIMIZER] = run_optimizer,
+        [STATEMENT_FREEZE] = run_freeze,
+        [STATEMENT_CLIP] = run_clip,
         [STATEMENT_AVERAGE] = run_average,
         [STATEMENT_WEIGHTS] = run_weights,
     };

@@ -52,7 +52,9 @@ typedef enum statement_kind {
     STATEMENT_METRIC,    /* metric name = value */
     STATEMENT_DATA,      /* data name(arguments) = value else other */
     STATEMENT_TRAIN,     /* train value, arguments */
-    STATEMENT_OPTIMIZER, /* optimizer value */
+    STATEMENT_OPTIMIZER, /* optimizer value for other */
+    STATEMENT_FREEZE,    /* freeze value */
+    STATEMENT_CLIP,      /* clip value */
     STATEMENT_AVERAGE,   /* average value, arguments */
     STATEMENT_WEIGHTS,   /* weights value */
 } statement_kind;

@@ -96,47 +96,104 @@ oprun_status run_metric(compiler *state, const statement *line) {
     return is_new ? scope_assign(state, name, value) : OPRUN_OK;
 }
 
+/* `key` is also the tensor's name, unless it has one. */
+static oprun_status add_loss(compiler *state, const expression *source, const char *key,
+                             json_t *whole) {
+    term loss;
+    state->now.target = key;
+    if (json_object_get(whole, key)) {
+        return fail_at(state, source->where, "'%s' is given twice", key);
+    }
+    OPRUN_TRY(evaluate_as(state, source, TERM_TENSOR, "the loss", &loss));
+    if (!loss.tensor->is_bound && !loss.tensor->is_final) {
+        loss.tensor->name = key;
+    }
+    return put(state, whole, key, json_incref(loss.tensor->label));
+}
+
 oprun_status run_train(compiler *state, const statement *line) {
     const signature callee = {"train", NULL, recipe_attrs, true};
     json_t *part;
-    term loss;
-    state->now.target = "loss";
+    list settings = {0};
     OPRUN_TRY(open_recipe(state, line, "loss", "train", &part));
-    OPRUN_TRY(evaluate_as(state, line->value, TERM_TENSOR, "the loss", &loss));
-    if (!loss.tensor->is_bound && !loss.tensor->is_final) {
-        loss.tensor->name = "loss";
+    OPRUN_TRY(add_loss(state, line->value, "loss", part));
+    LIST_EACH (const expression, setting, &line->arguments) {
+        if (strcmp(setting->keyword->text, "test_loss") == 0) {
+            OPRUN_TRY(add_loss(state, setting, "test_loss", part));
+        } else {
+            TRY_MEMORY(state, list_push(&state->pool, &settings, setting));
+        }
     }
-    OPRUN_TRY(put(state, part, "loss", json_incref(loss.tensor->label)));
-    OPRUN_TRY(add_settings(state, &callee, &line->arguments, part));
+    OPRUN_TRY(add_settings(state, &callee, &settings, part));
     return stamp_origin(state, part, line->where);
 }
 
-/* The host gives the op its first inputs: the weight, and for an optimizer its gradient. */
-static oprun_status add_updater(compiler *state, const statement *line, int32_t role,
-                                json_t **out_part) {
-    const char *word = role == OPRUN_ROLE_OPTIMIZER ? "optimizer" : "average";
+/* Adds an entry to one of the recipe's lists. */
+static oprun_status add_entry(compiler *state, const statement *line, const char *key,
+                              json_t **out_part) {
+    json_t *whole;
+    state->now.target = key;
+    OPRUN_TRY(open_recipe(state, line, NULL, key, &whole));
+    if (!json_object_get(whole, key)) {
+        OPRUN_TRY(put(state, whole, key, json_array()));
+    }
+    return add_part(state, json_object_get(whole, key), NULL, out_part);
+}
+
+/* The host gives the op its inputs, but for those of an optimizer after weight and gradient. */
+static oprun_status add_rule(compiler *state, const statement *line, int32_t role, const char *what,
+                             json_t *part) {
     const expression *call = line->value;
     const loaded_op *op;
-    json_t *whole;
-    state->now.target = word;
-    OPRUN_TRY(open_recipe(state, line, word, word, &whole));
     TRY_AT(registry_need_op(state->given->plugins, call->text, &op, state->error), state,
            call->where);
-    if (op->about.role != role || op->input_count < 2) {
-        return fail_at(state, call->where, "'%s' is not an %s", call->text,
-                       role == OPRUN_ROLE_OPTIMIZER ? "optimizer" : "averager");
+    if (op->about.role != role || op->input_count < (role == OPRUN_ROLE_CLIPPER ? 1 : 2)) {
+        return fail_at(state, call->where, "'%s' is not %s", call->text, what);
     }
     const oprun_port *ports = role == OPRUN_ROLE_OPTIMIZER ? op->about.inputs + 2 : NULL;
     const signature callee = {call->text, ports, op->about.attrs, true};
-    OPRUN_TRY(add_part(state, whole, word, out_part));
-    OPRUN_TRY(put(state, *out_part, "op", json_string(call->text)));
-    TRY_AT(add_settings(state, &callee, &call->operands, *out_part), state, call->where);
-    return stamp_origin(state, *out_part, line->where);
+    OPRUN_TRY(put(state, part, "op", json_string(call->text)));
+    TRY_AT(add_settings(state, &callee, &call->operands, part), state, call->where);
+    return stamp_origin(state, part, line->where);
+}
+
+static oprun_status add_patterns(compiler *state, const expression *source, json_t *part) {
+    term value;
+    list patterns = {0};
+    OPRUN_TRY(evaluate(state, source, &value));
+    OPRUN_TRY(term_settle(state, &value));
+    OPRUN_TRY(term_flatten(state, &value, &patterns));
+    OPRUN_TRY(put(state, part, "for", json_array()));
+    LIST_EACH (const term, item, &patterns) {
+        term pattern = *item;
+        TRY_AT(term_expect(state, &pattern, TERM_STRING, "a pattern of names"), state,
+               source->where);
+        if (*pattern.text == '\0') {
+            return fail_at(state, source->where, "the pattern '' matches no weight");
+        }
+        OPRUN_TRY(append(state, json_object_get(part, "for"), term_scalar_json(&pattern)));
+    }
+    return OPRUN_OK;
 }
 
 oprun_status run_optimizer(compiler *state, const statement *line) {
     json_t *part;
-    return add_updater(state, line, OPRUN_ROLE_OPTIMIZER, &part);
+    OPRUN_TRY(add_entry(state, line, "optimizer", &part));
+    OPRUN_TRY(add_rule(state, line, OPRUN_ROLE_OPTIMIZER, "an optimizer", part));
+    return line->other ? add_patterns(state, line->other, part) : OPRUN_OK;
+}
+
+oprun_status run_freeze(compiler *state, const statement *line) {
+    json_t *part;
+    OPRUN_TRY(add_entry(state, line, "freeze", &part));
+    OPRUN_TRY(add_patterns(state, line->value, part));
+    return stamp_origin(state, part, line->where);
+}
+
+oprun_status run_clip(compiler *state, const statement *line) {
+    json_t *part;
+    OPRUN_TRY(add_entry(state, line, "clip", &part));
+    return add_rule(state, line, OPRUN_ROLE_CLIPPER, "a clipper of gradients", part);
 }
 
 oprun_status run_average(compiler *state, const statement *line) {
@@ -144,7 +201,10 @@ oprun_status run_average(compiler *state, const statement *line) {
     json_t *part;
     json_t *when = keep(state, json_object());
     TRY_MEMORY(state, when);
-    OPRUN_TRY(add_updater(state, line, OPRUN_ROLE_AVERAGER, &part));
+    state->now.target = "average";
+    OPRUN_TRY(open_recipe(state, line, "average", "average", &part));
+    OPRUN_TRY(add_part(state, part, "average", &part));
+    OPRUN_TRY(add_rule(state, line, OPRUN_ROLE_AVERAGER, "an averager", part));
     OPRUN_TRY(add_settings(state, &callee, &line->arguments, when));
     when = json_object_get(when, "attrs");
     return when ? put(state, part, "when", json_incref(when)) : OPRUN_OK;

@@ -1,0 +1,145 @@
+#include "core/graph/accumulate.h"
+
+#include "core/graph/autodiff.h"
+#include "core/graph/carried.h"
+#include "core/graph/summary.h"
+
+static oprun_status refuse(const graph_value *summary, const char *reason, oprun_error *error) {
+    oprun_describe(error, "gradients cannot be accumulated through it, since %s", reason);
+    if (summary->producer) {
+        node_blame(&summary->producer->about, error);
+    }
+    return OPRUN_INVALID;
+}
+
+static oprun_status carry_totals(graph *target, const list *summaries, list *out_totals,
+                                 oprun_error *error) {
+    LIST_EACH (graph_value, summary, summaries) {
+        LIST_EACH (graph_node, reader, &summary->readers) {
+            if (oprun_count(&reader->values->tensor) != 1) {
+                return refuse(summary, "it is both a part of the loss and applied to rows", error);
+            }
+        }
+        const char *name = summary->tensor.name;
+        graph_value *total;
+        graph_value *count = summary_count(summary);
+        OPRUN_TRY(carried_input(target, CARRIED_TOTAL, name, summary, &total, error));
+        OPRUN_TRY(graph_replace(target, summary, total, error));
+        OPRUN_TRY(graph_name_value(target, total, name, error));
+        if (count) {
+            OPRUN_TRY(carried_input(target, CARRIED_COUNT, name, count, &count, error));
+        }
+        if (!list_push(&target->pool, out_totals, total)) {
+            return no_memory(error);
+        }
+    }
+    return OPRUN_OK;
+}
+
+/* After the backward pass is built, since it is the gradient nodes that read the counts. */
+static oprun_status carry_count(graph *target, const graph_value *summary, oprun_error *error) {
+    graph_value *count = summary_count(summary);
+    const list *gradient = summary->note;
+    if (summary_is_sum(summary) || !gradient || gradient->count == 0) {
+        return OPRUN_OK;
+    }
+    if (!count || count->readers.count == 0) {
+        return refuse(summary, "it is neither a sum nor a mean whose gradient takes its count",
+                      error);
+    }
+    graph_value *total;
+    OPRUN_TRY(carried_input(target, CARRIED_COUNT, summary->tensor.name, count, &total, error));
+    return graph_replace(target, count, total, error);
+}
+
+static oprun_status carry_statistics(graph *target, oprun_error *error) {
+    for (int32_t i = 0, count = target->externals.count; i < count; i++) {
+        graph_value *variable = target->externals.items[i];
+        graph_value *so_far;
+        if (variable->next) {
+            OPRUN_TRY(carried_input(target, CARRIED_NEXT, variable->tensor.name, variable, &so_far,
+                                    error));
+            OPRUN_TRY(graph_replace(target, variable, so_far, error));
+            OPRUN_TRY(graph_add_result(target, variable->next, error));
+        }
+    }
+    return OPRUN_OK;
+}
+
+static oprun_status carry_gradient(graph *target, const gradient_set *set, int32_t index,
+                                   oprun_error *error) {
+    const char *name = ((const oprun_tensor *)set->weights.items[index])->name;
+    graph_value *gradient = set->values[index];
+    graph_value *so_far;
+    if (set->ids[index]) {
+        OPRUN_TRY(carried_input(target, CARRIED_ROWS, name, gradient, &so_far, error));
+        OPRUN_TRY(carried_input(target, CARRIED_IDS, name, set->ids[index], &so_far, error));
+        OPRUN_TRY(graph_add_result(target, gradient, error));
+        return graph_add_result(target, set->ids[index], error);
+    }
+    OPRUN_TRY(carried_input(target, CARRIED_SUM, name, gradient, &so_far, error));
+    const oprun_tensor *terms[] = {&gradient->tensor, &so_far->tensor};
+    OPRUN_TRY(graph_add_role_after(target, OPRUN_ROLE_SUM, terms, 2, &gradient, error));
+    return graph_add_result(target, gradient, error);
+}
+
+/* The way from the loss back to the summaries is the same for every batch. What leads from the loss
+ * straight to a weight, such as a penalty, is left to the update, so that it counts once. */
+oprun_status graph_add_accumulation(graph *target, const model *source, const list *summaries,
+                                    oprun_error *error) {
+    list totals = {0};
+    gradient_set set;
+    graph_value **seeds = POOL_NEW(&target->pool, graph_value *, summaries->count);
+    if (!seeds) {
+        return no_memory(error);
+    }
+    OPRUN_TRY(carry_totals(target, summaries, &totals, error));
+    OPRUN_TRY(carry_statistics(target, error));
+    OPRUN_TRY(gradients_begin(target, source, &set, error));
+    graph_value *loss = graph_find(target, json_string_value(recipe_part(source, "loss")));
+    OPRUN_TRY(graph_differentiate(target, loss, &totals, seeds, error));
+    OPRUN_TRY(graph_backpropagate(target, summaries, seeds, &set.weights, set.values, error));
+    LIST_EACH (graph_value, summary, summaries) {
+        OPRUN_TRY(carry_count(target, summary, error));
+    }
+    OPRUN_TRY(gradients_merge_rows(target, source, &set, error));
+    for (int32_t i = 0; i < set.weights.count; i++) {
+        if (set.values[i]) {
+            OPRUN_TRY(carry_gradient(target, &set, i, error));
+        }
+    }
+    return OPRUN_OK;
+}
+
+/* Gives NULL if there is none. */
+static oprun_status find_gradient(graph *target, const oprun_tensor *weight,
+                                  graph_value **out_gradient, oprun_error *error) {
+    graph_value *rows;
+    graph_value *ids;
+    OPRUN_TRY(carried_find(target, CARRIED_ROWS, weight->name, &rows, error));
+    OPRUN_TRY(carried_find(target, CARRIED_IDS, weight->name, &ids, error));
+    if (!rows || !ids) {
+        return carried_find(target, CARRIED_SUM, weight->name, out_gradient, error);
+    }
+    const oprun_tensor *inputs[] = {weight, &ids->tensor, &rows->tensor};
+    return graph_add_role(target, OPRUN_ROLE_SCATTER, NULL, inputs, 3, out_gradient, error);
+}
+
+oprun_status graph_take_accumulated(graph *target, gradient_set *set, oprun_error *error) {
+    LIST_EACH (graph_value, variable, &target->externals) {
+        if (variable->kind == VALUE_VARIABLE && !variable->next) {
+            OPRUN_TRY(
+                carried_find(target, CARRIED_NEXT, variable->tensor.name, &variable->next, error));
+        }
+    }
+    for (int32_t i = 0; i < set->weights.count; i++) {
+        graph_value *carried;
+        OPRUN_TRY(find_gradient(target, set->weights.items[i], &carried, error));
+        if (carried && set->values[i]) {
+            const oprun_tensor *terms[] = {&carried->tensor, &set->values[i]->tensor};
+            OPRUN_TRY(graph_add_role(target, OPRUN_ROLE_SUM, NULL, terms, 2, &carried, error));
+        }
+        set->values[i] = carried ? carried : set->values[i];
+    }
+    return OPRUN_OK;
+}

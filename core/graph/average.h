@@ -1,0 +1,23 @@
+/* The averaged model: a second set of variables, under longer names. */
+#ifndef CORE_AVERAGE_H
+#define CORE_AVERAGE_H
+
+#include "core/graph/graph.h"
+#include "core/store/model.h"
+
+/* Adds the nodes that take one sample of every declared variable in the graph. */
+oprun_status graph_add_averaging(graph *target, const model *source, oprun_error *error);
+
+/* What stands before a variable's name in the averaged model: "OP/PORT/". */
+oprun_status average_prefix(pool *owner, const model *source, const registry *plugins,
+                            const char **out_prefix, oprun_error *error);
+
+/* The stored tensor in which the averager counts its samples; NULL if there is none. */
+oprun_status average_counter(pool *owner, const model *source, const registry *plugins,
+                             const oprun_tensor **out_counter, oprun_error *error);
+
+/* Puts the averages under the bare names, and drops every other tensor. No session may be using
+ * the model. A failure changes nothing. */
+oprun_status model_take_average(model *target, const registry *plugins, oprun_error *error);
+
+#endif
