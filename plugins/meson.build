@@ -48,3 +48,6 @@ foreach name, spec : plugin_specs
     install_dir: plugin_dir,
   )
 endforeach
+
+subdir('checker')
+subdir('on-demand')

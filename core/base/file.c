@@ -82,6 +82,13 @@ oprun_status file_replace(const char *path, const file_part *parts, size_t count
     return OPRUN_OK;
 }
 
+bool file_is_same(const char *a, const char *b) {
+    struct stat first;
+    struct stat second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
 oprun_status file_make_folder(const char *path, oprun_error *error) {
     char partial[PATH_MAX];
     size_t length = strlen(path);

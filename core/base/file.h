@@ -4,6 +4,7 @@
 
 #include <oprun/status.h>
 
+#include <stdbool.h>
 #include <stddef.h>
 
 typedef struct file_part {
@@ -14,6 +15,9 @@ typedef struct file_part {
 /* Afterwards `path` holds either all the parts or, on failure, what it held before. */
 oprun_status file_replace(const char *path, const file_part *parts, size_t count,
                           oprun_error *error);
+
+/* Whether both exist and are one file. */
+bool file_is_same(const char *a, const char *b);
 
 /* Like mkdir -p. */
 oprun_status file_make_folder(const char *path, oprun_error *error);

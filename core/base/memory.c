@@ -1,5 +1,6 @@
 #include "core/base/memory.h"
 
+#include <oprun/interposer.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -17,6 +18,17 @@ void *memory_allocate(size_t bytes) {
         madvise(block, bytes / huge_page * huge_page, MADV_HUGEPAGE); /* only a hint */
     }
     return block;
+}
+
+void *memory_allocate_fenced(size_t bytes) {
+    char *block = memory_allocate(bytes + 2 * (size_t)OPRUN_FENCE_BYTES);
+    return block ? block + OPRUN_FENCE_BYTES : NULL;
+}
+
+void memory_release_fenced(void *block) {
+    if (block) {
+        free((char *)block - OPRUN_FENCE_BYTES);
+    }
 }
 
 oprun_status tensor_check(const oprun_tensor *tensor, oprun_error *error) {

@@ -16,6 +16,10 @@ static inline size_t memory_round_up(size_t bytes) {
 /* Dirty and aligned, on huge pages when large; NULL if refused. Release with free(). */
 void *memory_allocate(size_t bytes);
 
+/* The same with OPRUN_FENCE_BYTES to spare on both sides, which a checker may use. */
+void *memory_allocate_fenced(size_t bytes);
+void memory_release_fenced(void *block);
+
 /* Refuses an unknown type, a negative size, and more than 2^48 elements. */
 oprun_status tensor_check(const oprun_tensor *tensor, oprun_error *error);
 

@@ -90,9 +90,8 @@ static void on_lane_back(uv_work_t *work, int cancelled) {
     for (int32_t i = watchers->count - 1; i >= 0; i--) {
         const loaded_interposer *watcher = watchers->items[i];
         if (watcher->about.after_step) {
-            oprun_status status = watcher->about.after_step(
-                watcher->plugin->instance, runner->clock, runner->status, &runner->error);
-            runner->status = status != OPRUN_OK ? status : runner->status;
+            runner->status = watcher->about.after_step(watcher->plugin->instance, runner->status,
+                                                       &runner->error);
         }
     }
     runner->work->tainted = runner->status != OPRUN_OK && atomic_load(&runner->wrote_variables);
@@ -102,18 +101,22 @@ static void on_lane_back(uv_work_t *work, int cancelled) {
 oprun_status executor_start(executor *runner, plan *work, const oprun_clock *clock,
                             executor_callback done, void *context, oprun_error *error) {
     work->tainted = false;
+    work->failed_task = NULL;
+    work->view.rehearse = task_rehearse;
+    work->view.run_reference = task_run_reference;
     OPRUN_TRY(make_room(runner, work, error));
     LIST_EACH (loaded_interposer, watcher, &runner->plugins->interposers) {
         if (watcher->about.before_step) {
-            OPRUN_TRY(watcher->about.before_step(watcher->plugin->instance, clock, error));
+            OPRUN_TRY(
+                watcher->about.before_step(watcher->plugin->instance, &work->view, clock, error));
         }
     }
     runner->work = work;
-    runner->clock = clock;
+
     runner->done = done;
     runner->context = context;
     runner->status = OPRUN_OK;
-    atomic_store(&runner->first_failure, INT32_MAX);
+    atomic_store(&runner->last_task, work->last_task);
     atomic_store(&runner->wrote_variables, false);
     atomic_store(&runner->unfinished, work->tasks.count);
     LIST_EACH (plan_task, task, &work->tasks) {

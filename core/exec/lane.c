@@ -1,4 +1,5 @@
 #include "core/exec/lane.h"
+#include "core/plugin/activity.h"
 
 #include <fenv.h>
 #include <sched.h>
@@ -82,6 +83,19 @@ void lane_parallel_for(const oprun_call *call, int64_t count, oprun_task task, v
     }
 }
 
+static void help(lane *self, shared_loop *loop) {
+    const plan_task *task = (const plan_task *)loop->call;
+    if (!task->is_in_kernel) {
+        drain(loop, self->scratch);
+        return;
+    }
+    oprun_activity activity = task_activity(task);
+    activity.is_helping = true;
+    activity_enter(self->owner->plugins, &activity);
+    drain(loop, self->scratch);
+    activity_leave(self->owner->plugins, &activity, OPRUN_OK, NULL);
+}
+
 static bool help_others(lane *self) {
     executor *runner = self->owner;
     for (int32_t step = 1; step < runner->lane_count; step++) {
@@ -91,7 +105,7 @@ static bool help_others(lane *self) {
         }
         atomic_fetch_add(&loop->helpers, 1);
         if (atomic_load(&loop->is_open)) {
-            drain(loop, self->scratch);
+            help(self, loop);
         }
         atomic_fetch_sub(&loop->helpers, 1);
         return true;
@@ -103,7 +117,7 @@ static bool help_others(lane *self) {
  * and then it is the one reported, whichever was the first in time. */
 static void run_unless_failed(lane *self, plan_task *task) {
     executor *runner = self->owner;
-    if (task->index > atomic_load(&runner->first_failure)) {
+    if (task->call.index > atomic_load(&runner->last_task)) {
         return;
     }
     if (task->writes_variable) {
@@ -114,8 +128,9 @@ static void run_unless_failed(lane *self, plan_task *task) {
     oprun_status status = task_run(runner->plugins, task, &error);
     if (status != OPRUN_OK) {
         uv_mutex_lock(&runner->lock);
-        if (task->index < atomic_load(&runner->first_failure)) {
-            atomic_store(&runner->first_failure, task->index);
+        if (task->call.index <= atomic_load(&runner->last_task)) {
+            atomic_store(&runner->last_task, task->call.index);
+            runner->work->failed_task = task;
             runner->status = status;
             runner->error = error;
         }

@@ -49,7 +49,6 @@ struct executor {
 
     /* The run in flight; these belong to the loop thread. */
     plan *work;
-    const oprun_clock *clock;
     int32_t lanes_out;
     executor_callback done;
     void *context;
@@ -60,7 +59,7 @@ struct executor {
     oprun_status status;
     oprun_error error;
 
-    atomic_int first_failure; /* the index of the earliest task that failed */
+    atomic_int last_task; /* tasks after this one are skipped; a failure brings it forward */
     atomic_bool wrote_variables;
     atomic_int unfinished;
     atomic_int sleepers;
@@ -76,6 +75,14 @@ void lane_parallel_for(const oprun_call *call, int64_t count, oprun_task task, v
 
 /* Runs a task's kernel between the interposers' hooks. */
 oprun_status task_run(const registry *plugins, plan_task *task, oprun_error *error);
+oprun_status task_run_kernel(plan_task *task, oprun_error *error);
+oprun_activity task_activity(const plan_task *task);
+/* See oprun_plan. */
+oprun_status task_rehearse(const oprun_call *call, const oprun_tensor *const *inputs,
+                           const oprun_tensor *const *outputs, void *workspace, oprun_error *error);
+oprun_status task_run_reference(const oprun_call *call, const oprun_tensor *const *inputs,
+                                const oprun_tensor *const *outputs, oprun_error *error);
+
 /* Fills in the host's side of a task's call. */
 void task_prepare(const registry *plugins, plan_task *task, const oprun_clock *clock);
 

@@ -3,7 +3,7 @@
 void ready_push(ready_queue *queue, plan_task *task) {
     int32_t at = atomic_load_explicit(&queue->count, memory_order_relaxed);
     atomic_store_explicit(&queue->count, at + 1, memory_order_relaxed);
-    for (; at > 0 && queue->tasks[(at - 1) / 2]->index > task->index; at = (at - 1) / 2) {
+    for (; at > 0 && queue->tasks[(at - 1) / 2]->call.index > task->call.index; at = (at - 1) / 2) {
         queue->tasks[at] = queue->tasks[(at - 1) / 2];
     }
     queue->tasks[at] = task;
@@ -23,8 +23,9 @@ plan_task *ready_pop(ready_queue *queue) {
     plan_task *last = queue->tasks[--count];
     atomic_store_explicit(&queue->count, count, memory_order_relaxed);
     for (int32_t child = 2 * at + 1; child < count; at = child, child = 2 * at + 1) {
-        child += child + 1 < count && queue->tasks[child + 1]->index < queue->tasks[child]->index;
-        if (queue->tasks[child]->index > last->index) {
+        child += child + 1 < count &&
+                 queue->tasks[child + 1]->call.index < queue->tasks[child]->call.index;
+        if (queue->tasks[child]->call.index > last->call.index) {
             break;
         }
         queue->tasks[at] = queue->tasks[child];

@@ -1,5 +1,6 @@
 /* One run of one kernel, as the kernel and the interposers see it. */
 #include "core/exec/lane.h"
+#include "core/plugin/activity.h"
 
 static const registry *registry_of(const oprun_call *call) {
     return ((const plan_task *)call)->lane->owner->plugins;
@@ -36,6 +37,25 @@ void task_prepare(const registry *plugins, plan_task *task, const oprun_clock *c
     atomic_store_explicit(&task->waiting_for, task->dependency_count, memory_order_relaxed);
 }
 
+oprun_activity task_activity(const plan_task *task) {
+    const oprun_node *node = &task->node->about;
+    oprun_activity activity =
+        activity_of(task->node->kernel->plugin, OPRUN_DOING_KERNEL, node->name, node);
+    activity.call = &task->call;
+    return activity;
+}
+
+oprun_status task_run_kernel(plan_task *task, oprun_error *error) {
+    const registry *plugins = registry_of(&task->call);
+    oprun_activity activity = task_activity(task);
+    task->is_in_kernel = true;
+    activity_enter(plugins, &activity);
+    oprun_status status = task->node->kernel->about.run(&task->call, error);
+    status = activity_leave(plugins, &activity, status, error);
+    task->is_in_kernel = false;
+    return status;
+}
+
 oprun_status task_run(const registry *plugins, plan_task *task, oprun_error *error) {
     error->message[0] = '\0';
     LIST_EACH (loaded_interposer, watcher, &plugins->interposers) {
@@ -43,7 +63,7 @@ oprun_status task_run(const registry *plugins, plan_task *task, oprun_error *err
             OPRUN_TRY(watcher->about.before_node(watcher->plugin->instance, &task->call, error));
         }
     }
-    oprun_status status = task->node->kernel->about.run(&task->call, error);
+    oprun_status status = task_run_kernel(task, error);
     if (status != OPRUN_OK) {
         if (error->message[0] == '\0') {
             oprun_describe(error, "its kernel failed");

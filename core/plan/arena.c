@@ -14,11 +14,11 @@ typedef struct arena_gap {
 } arena_gap;
 
 bool arena_may_follow(const plan_task *task, const plan_buffer *buffer, size_t bytes) {
-    if (bytes >= large_bytes || task->index - buffer->last_use > ORDER_WINDOW) {
+    if (bytes >= large_bytes || task->call.index - buffer->last_use > ORDER_WINDOW) {
         return true;
     }
     LIST_EACH (plan_task, user, &buffer->users) {
-        if (task->index - user->index <= ORDER_WINDOW && !task_follows(task, user)) {
+        if (task->call.index - user->call.index <= ORDER_WINDOW && !task_follows(task, user)) {
             return false;
         }
     }

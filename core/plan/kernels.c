@@ -1,15 +1,5 @@
 #include "core/plan/passes.h"
 
-static bool types_fit(const oprun_tensor *const *tensors, int32_t count, uint32_t float_types) {
-    for (int32_t i = 0; float_types && i < count; i++) {
-        if (tensors[i] && oprun_is_float(tensors[i]->type) &&
-            !(float_types & OPRUN_TYPE(tensors[i]->type))) {
-            return false;
-        }
-    }
-    return true;
-}
-
 static bool accepts(const loaded_kernel *kernel, graph_node *node) {
     const oprun_node *about = &node->about;
     oprun_needs *needs = &node->needs;
@@ -20,9 +10,7 @@ static bool accepts(const loaded_kernel *kernel, graph_node *node) {
     for (int32_t i = 0; i < about->output_count; i++) {
         needs->output_layouts[i] = node->values[i].tensor.layout;
     }
-    return types_fit(about->inputs, about->input_count, kernel->about.float_types) &&
-           types_fit(about->outputs, about->output_count, kernel->about.float_types) &&
-           (!kernel->about.query || kernel->about.query(about, needs));
+    return kernel_accepts(kernel, about, needs);
 }
 
 /* Leaves the node without a kernel if none accepts it. */

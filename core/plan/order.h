@@ -11,7 +11,7 @@ enum {
 
 /* Whether `later` is known to run after `earlier`. Beyond the window the answer is no. */
 static inline bool task_follows(const plan_task *later, const plan_task *earlier) {
-    int32_t distance = later->index - earlier->index;
+    int32_t distance = later->call.index - earlier->call.index;
     return distance == 0 || (distance <= ORDER_WINDOW && (later->ancestors >> (distance - 1) & 1));
 }
 
@@ -22,7 +22,7 @@ static inline bool task_wait_for(pool *owner, plan_task *later, plan_task *earli
         (successors->count > 0 && successors->items[successors->count - 1] == later)) {
         return true;
     }
-    int32_t distance = later->index - earlier->index;
+    int32_t distance = later->call.index - earlier->call.index;
     if (distance <= ORDER_WINDOW) {
         later->ancestors |= (earlier->ancestors << 1 | 1) << (distance - 1);
     }

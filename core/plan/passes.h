@@ -16,6 +16,9 @@ bool plan_can_widen(const graph_node *node);
 oprun_status plan_widen(graph *target, graph_node *node, oprun_error *error);
 
 /* Places every value and workspace, and makes each task wait for all that it must. */
-oprun_status plan_place(plan *work, bool may_reuse, oprun_error *error);
+oprun_status plan_place(plan *work, oprun_error *error);
+
+/* Fills in the view, from the marks and notes that placing left. */
+oprun_status plan_describe(plan *work, oprun_error *error);
 
 #endif

@@ -10,6 +10,8 @@ typedef struct placer {
     pool *pool;
     arena_layout arena;
     bool may_reuse;
+    bool is_serial;
+    size_t fence_bytes; /* on both sides together */
     plan_task *barrier;
 } placer;
 
@@ -36,8 +38,8 @@ static plan_buffer *new_buffer(placer *state, plan_task *task, size_t bytes) {
         return NULL;
     }
     /* Even an empty tensor gets an address of its own. */
-    buffer->bytes = memory_round_up(bytes > 0 ? bytes : 1);
-    buffer->last_use = task->index;
+    buffer->bytes = memory_round_up(bytes > 0 ? bytes : 1) + state->fence_bytes;
+    buffer->last_use = task->call.index;
     bool done = arena_take(&state->arena, task, buffer) &&
                 list_push(state->pool, &state->work->buffers, buffer) &&
                 list_push(state->pool, &buffer->users, task);
@@ -53,17 +55,17 @@ static bool is_overwritable(const plan_task *task, const plan_buffer *buffer) {
             return false;
         }
     }
-    return buffer->last_use == task->index && arena_may_follow(task, buffer, buffer->bytes);
+    return buffer->last_use == task->call.index && arena_may_follow(task, buffer, buffer->bytes);
 }
 
 /* The buffer whose contents output `index` replaces, if any. */
-static plan_buffer *overwritten_buffer(const plan_task *task, int32_t index) {
+static plan_buffer *overwritten_buffer(const placer *state, const plan_task *task, int32_t index) {
     const graph_node *node = task->node;
     if (node->values[index].variable) {
         return node->values[index].variable->note;
     }
-    for (int32_t i = 0; index == 0 && node->needs.may_overwrite && i < node->about.input_count;
-         i++) {
+    bool may_overwrite = index == 0 && node->needs.may_overwrite && !state->is_serial;
+    for (int32_t i = 0; may_overwrite && i < node->about.input_count; i++) {
         if (node_reads(node, i) && is_overwritable(task, buffer_of(node->inputs[i]))) {
             return buffer_of(node->inputs[i]);
         }
@@ -86,7 +88,7 @@ static bool place_output(placer *state, plan_task *task, int32_t index) {
     if (index == 0 && is_view(task->node)) {
         return move_in(state, buffer_of(task->node->inputs[0]), value);
     }
-    plan_buffer *buffer = overwritten_buffer(task, index);
+    plan_buffer *buffer = overwritten_buffer(state, task, index);
     if (!buffer) {
         buffer = new_buffer(state, task, oprun_bytes(&value->tensor));
         return buffer && move_in(state, buffer, value);
@@ -103,7 +105,8 @@ static bool place_output(placer *state, plan_task *task, int32_t index) {
 static bool wait_for_inputs(placer *state, plan_task *task) {
     const graph_node *node = task->node;
     void **tasks = state->work->tasks.items;
-    bool done = true;
+    bool done = !state->is_serial || task->call.index == 0 ||
+                task_wait_for(state->pool, task, tasks[task->call.index - 1]);
     for (int32_t i = 0; i < node->about.input_count; i++) {
         if (node_reads(node, i)) {
             const graph_node *producer = value_of(node->inputs[i])->producer;
@@ -115,7 +118,7 @@ static bool wait_for_inputs(placer *state, plan_task *task) {
     }
     done &= !state->barrier || task_wait_for(state->pool, task, state->barrier);
     if (node->is_barrier) {
-        for (int32_t i = task->index - 1; i >= 0; i--) {
+        for (int32_t i = task->call.index - 1; i >= 0; i--) {
             plan_task *earlier = tasks[i];
             done &= earlier->successors.count > 0 || task_wait_for(state->pool, task, earlier);
         }
@@ -125,7 +128,8 @@ static bool wait_for_inputs(placer *state, plan_task *task) {
 }
 
 static bool release_if_done(placer *state, const plan_task *task, plan_buffer *buffer) {
-    if (!buffer || buffer->last_use != task->index || buffer->is_released || !state->may_reuse) {
+    if (!buffer || buffer->last_use != task->call.index || buffer->is_released ||
+        !state->may_reuse) {
         return true;
     }
     buffer->is_released = true;
@@ -151,9 +155,16 @@ static bool place_task(placer *state, plan_task *task) {
     return done;
 }
 
-oprun_status plan_place(plan *work, bool may_reuse, oprun_error *error) {
+oprun_status plan_place(plan *work, oprun_error *error) {
     pool *owner = &work->graph->pool;
-    placer state = {.work = work, .pool = owner, .arena.owner = owner, .may_reuse = may_reuse};
+    placer state = {
+        .work = work,
+        .pool = owner,
+        .arena.owner = owner,
+        .may_reuse = !(work->flags & PLAN_NO_REUSE),
+        .is_serial = work->flags & PLAN_SERIAL,
+        .fence_bytes = work->view.flags & OPRUN_PLAN_FENCED ? 2 * OPRUN_FENCE_BYTES : 0,
+    };
     graph_clear_notes(work->graph);
     LIST_EACH (graph_value, external, &work->graph->externals) {
         if (external->kind == VALUE_ZEROS) {

@@ -1,36 +1,55 @@
 #include "core/plan/passes.h"
+#include "core/plugin/activity.h"
 
 #include <stdlib.h>
+
+static oprun_status create_state(const registry *plugins, plan_task *task, oprun_error *error) {
+    const loaded_kernel *kernel = task->node->kernel;
+    const oprun_node *node = &task->node->about;
+    oprun_activity activity = activity_of(kernel->plugin, OPRUN_DOING_SETUP, node->name, node);
+    oprun_describe(error, "its kernel could not be created");
+    activity_enter(plugins, &activity);
+    oprun_status status = kernel->about.create(kernel->plugin->instance, node, &task->state, error);
+    task->has_state = status == OPRUN_OK;
+    task->call.state = task->state;
+    status = activity_leave(plugins, &activity, status, error);
+    if (status != OPRUN_OK) {
+        node_blame(node, error);
+    }
+    return status;
+}
+
+static void destroy_state(const registry *plugins, const plan_task *task) {
+    const loaded_kernel *kernel = task->node->kernel;
+    const oprun_node *node = &task->node->about;
+    oprun_activity activity = activity_of(kernel->plugin, OPRUN_DOING_SHUTDOWN, node->name, node);
+    activity_enter(plugins, &activity);
+    kernel->about.destroy(kernel->plugin->instance, task->state);
+    activity_leave(plugins, &activity, OPRUN_OK, NULL);
+}
 
 static oprun_status add_task(plan *work, graph_node *node, oprun_error *error) {
     plan_task *task = POOL_NEW(&work->graph->pool, plan_task, 1);
     if (!task || !list_push(&work->graph->pool, &work->tasks, task)) {
         return no_memory(error);
     }
-    task->index = node->mark = work->tasks.count - 1;
+    node->mark = work->tasks.count - 1;
     task->node = node;
-    if (node->needs.scratch_bytes > work->scratch_bytes) {
-        work->scratch_bytes = node->needs.scratch_bytes;
-    }
-    if (node->kernel->about.create) {
-        oprun_describe(error, "its kernel could not be created");
-        oprun_status status = node->kernel->about.create(node->kernel->plugin->instance,
-                                                         &node->about, &task->state, error);
-        if (status != OPRUN_OK) {
-            node_blame(&node->about, error);
-            return status;
-        }
-        task->has_state = true;
-    }
     task->call = (oprun_call){
         .size = sizeof(oprun_call),
+        .index = node->mark,
         .node = &node->about,
         .inputs = node->about.inputs,
         .outputs = node->about.outputs,
         .attrs = node->about.attrs,
-        .state = task->state,
     };
-    return OPRUN_OK;
+    if (node->needs.scratch_bytes > work->scratch_bytes) {
+        work->scratch_bytes = node->needs.scratch_bytes;
+    }
+    if (node->is_barrier && (work->flags & PLAN_DRY)) {
+        work->last_task = node->mark;
+    }
+    return node->kernel->about.create ? create_state(work->graph->plugins, task, error) : OPRUN_OK;
 }
 
 static oprun_status run_passes(plan *work, uint32_t flags, oprun_error *error) {
@@ -42,7 +61,13 @@ static oprun_status run_passes(plan *work, uint32_t flags, oprun_error *error) {
     for (graph_node *node = work->graph->first; node; node = node->next) {
         OPRUN_TRY(add_task(work, node, error));
     }
-    return plan_place(work, !(flags & PLAN_NO_REUSE), error);
+    LIST_EACH (loaded_interposer, watcher, &work->graph->plugins->interposers) {
+        if (watcher->about.wants_fences && watcher->about.wants_fences(watcher->plugin->instance)) {
+            work->view.flags |= OPRUN_PLAN_FENCED;
+        }
+    }
+    OPRUN_TRY(plan_place(work, error));
+    return plan_describe(work, error);
 }
 
 oprun_status plan_create(graph *source, uint32_t flags, plan **out_plan, oprun_error *error) {
@@ -52,6 +77,8 @@ oprun_status plan_create(graph *source, uint32_t flags, plan **out_plan, oprun_e
         return no_memory(error);
     }
     work->graph = source;
+    work->flags = flags;
+    work->last_task = INT32_MAX;
     oprun_status status = run_passes(work, flags, error);
     if (status != OPRUN_OK) {
         plan_destroy(work);
@@ -73,7 +100,12 @@ void plan_destroy(plan *work) {
                             (long long)task->notice_count);
         }
         if (task->has_state && kernel->about.destroy) {
-            kernel->about.destroy(kernel->plugin->instance, task->state);
+            destroy_state(work->graph->plugins, task);
+        }
+    }
+    LIST_EACH (loaded_interposer, watcher, &work->graph->plugins->interposers) {
+        if (watcher->about.forget) {
+            watcher->about.forget(watcher->plugin->instance, &work->view);
         }
     }
     graph_destroy(work->graph);
@@ -88,6 +120,7 @@ void plan_bind_buffer(const plan_buffer *buffer, void *data) {
 
 void plan_bind_arena(plan *work, char *arena) {
     work->arena = arena;
+    arena += work->view.flags & OPRUN_PLAN_FENCED ? OPRUN_FENCE_BYTES : 0;
     LIST_EACH (plan_buffer, buffer, &work->buffers) {
         plan_bind_buffer(buffer, arena + buffer->offset);
     }

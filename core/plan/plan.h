@@ -11,6 +11,9 @@ enum {
     PLAN_REFERENCE = 1u << 0, /* only reference kernels; implies PLAN_UNFUSED */
     PLAN_UNFUSED = 1u << 1,
     PLAN_NO_REUSE = 1u << 2, /* every value keeps its own bytes to the end of the run */
+    PLAN_SERIAL = 1u << 3,   /* one node at a time, in order, and no input is overwritten */
+    PLAN_DRY = 1u << 4,      /* a run ends at the gate */
+    PLAN_INSPECTION = PLAN_UNFUSED | PLAN_SERIAL | PLAN_DRY,
 };
 
 /* Bytes that one or more values live in. */
@@ -27,7 +30,6 @@ typedef struct plan_buffer {
 
 typedef struct plan_task {
     oprun_call call; /* first, so that a kernel's call leads back here */
-    int32_t index;
     graph_node *node;
     void *state;
     bool has_state;
@@ -41,9 +43,12 @@ typedef struct plan_task {
     /* These belong to the executor. */
     atomic_int waiting_for;
     struct lane *lane;
+    bool is_in_kernel; /* rather than in an interposer's hook */
 } plan_task;
 
 typedef struct plan {
+    oprun_plan view; /* first, so that an interposer's plan leads back here */
+    uint32_t flags;
     graph *graph;
     list tasks;   /* plan_task, in graph order */
     list buffers; /* plan_buffer in the arena */
@@ -52,8 +57,16 @@ typedef struct plan {
     size_t arena_bytes;
     size_t scratch_bytes;
     char *arena;
-    /* Set by a run that failed after it began to write variables. */
-    bool tainted;
+    int32_t last_task; /* the index at which a run ends */
+
+    /* Set by a run that failed. */
+    const plan_task *failed_task; /* NULL if no node did */
+    bool tainted;                 /* it had begun to write variables */
+
+    /* These belong to the session. */
+    struct session *session;
+    const struct session_request *request;
+    struct plan *inspection;
 } plan;
 
 /* Takes the graph, also on failure. */

@@ -180,6 +180,51 @@ oprun_status attrs_parse(pool *owner, const oprun_attr *declared, const json_t *
     return OPRUN_OK;
 }
 
+static json_t *pack_real(double real) {
+    return isfinite(real) ? json_real(real)
+                          : json_string(isnan(real) ? "nan"
+                                        : real > 0  ? "inf"
+                                                    : "-inf");
+}
+
+static json_t *pack_value(int32_t type, const oprun_value *value) {
+    switch (type) {
+    case OPRUN_ATTR_INT:
+        return json_integer(value->integer);
+    case OPRUN_ATTR_BOOL:
+        return json_boolean(value->integer);
+    case OPRUN_ATTR_REAL:
+        return pack_real(value->real);
+    case OPRUN_ATTR_TEXT:
+    case OPRUN_ATTR_CHOICE:
+        return json_string(value->text);
+    default:
+        break;
+    }
+    json_t *items = json_array();
+    for (int64_t i = 0; i < value->count; i++) {
+        json_t *item =
+            type == OPRUN_ATTR_INTS ? json_integer(value->integers[i]) : pack_real(value->reals[i]);
+        if (json_array_append_new(items, item) != 0) {
+            json_decref(items);
+            return NULL;
+        }
+    }
+    return items;
+}
+
+json_t *attrs_pack(const oprun_attr *declared, const oprun_value *values) {
+    json_t *packed = json_object();
+    for (int32_t i = 0; i < attrs_count(declared); i++) {
+        if (json_object_set_new(packed, declared[i].name,
+                                pack_value(declared[i].type, &values[i])) != 0) {
+            json_decref(packed);
+            return NULL;
+        }
+    }
+    return packed;
+}
+
 static oprun_status copy_value(pool *owner, const oprun_attr *attr, const oprun_value *given,
                                oprun_value *out_value, oprun_error *error) {
     *out_value = *given;

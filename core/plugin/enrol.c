@@ -1,4 +1,5 @@
 /* Checking a plugin's descriptor and entering what it offers into the registry. */
+#include "core/plugin/activity.h"
 #include "core/plugin/attrs.h"
 #include "core/plugin/registry.h"
 
@@ -226,12 +227,12 @@ static oprun_status enrol_plugin(registry *plugins, const oprun_plugin *about, c
     plugin->instance = &plugins->host;
     if (plugin->about.init) {
         oprun_describe(error, "its init failed");
+        oprun_activity activity = activity_of(plugin, OPRUN_DOING_SETUP, plugin->about.name, NULL);
+        activity_enter(plugins, &activity);
         oprun_status status =
             plugin->about.init(&plugins->host, options ? options : "", &plugin->instance, error);
-        if (status != OPRUN_OK) {
-            plugins->plugins.count--;
-            return status;
-        }
+        plugins->plugins.count -= status != OPRUN_OK;
+        OPRUN_TRY(activity_leave(plugins, &activity, status, error));
     }
     return enrol_all(plugins, plugin, options != NULL, error);
 }

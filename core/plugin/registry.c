@@ -2,27 +2,37 @@
 #include "core/plugin/registry.h"
 
 #include "core/base/memory.h"
+#include "core/plugin/activity.h"
 #include "core/plugin/isa.h"
 
 #include <stdlib.h>
 
 static void *host_allocate(const oprun_host *host, size_t bytes) {
-    void *block = memory_allocate(bytes);
     LIST_EACH (loaded_interposer, watcher, &((const registry *)host)->interposers) {
-        if (block && watcher->about.allocated) {
-            watcher->about.allocated(watcher->plugin->instance, block, bytes);
+        void *block;
+        if (watcher->about.allocate &&
+            watcher->about.allocate(watcher->plugin->instance, bytes, &block)) {
+            return block;
         }
     }
-    return block;
+    return memory_allocate(bytes);
 }
 
 static void host_release(const oprun_host *host, void *block) {
     LIST_EACH (loaded_interposer, watcher, &((const registry *)host)->interposers) {
-        if (block && watcher->about.releasing) {
-            watcher->about.releasing(watcher->plugin->instance, block);
+        if (block && watcher->about.release &&
+            watcher->about.release(watcher->plugin->instance, block)) {
+            return;
         }
     }
     free(block);
+}
+
+static void host_report(const oprun_host *host, const oprun_finding *finding) {
+    const registry *plugins = (const registry *)host;
+    if (plugins->on_finding) {
+        plugins->on_finding(plugins->finding_context, finding);
+    }
 }
 
 static void host_notice(const oprun_host *host, const char *text) {
@@ -59,6 +69,7 @@ oprun_status registry_create(const char *isa, notice_handler on_notice, void *no
         .allocate = host_allocate,
         .release = host_release,
         .notice = host_notice,
+        .report = host_report,
     };
     plugins->on_notice = on_notice;
     plugins->notice_context = notice_context;
@@ -79,7 +90,11 @@ void registry_destroy(registry *plugins) {
             watchers->count--;
         }
         if (plugin->about.shutdown) {
+            oprun_activity activity =
+                activity_of(plugin, OPRUN_DOING_SHUTDOWN, plugin->about.name, NULL);
+            activity_enter(plugins, &activity);
             plugin->about.shutdown(plugin->instance);
+            activity_leave(plugins, &activity, OPRUN_OK, NULL);
         }
     }
     uv_mutex_destroy(&plugins->notice_lock);
@@ -184,6 +199,22 @@ oprun_status registry_need_role(const registry *plugins, int32_t role, const loa
     }
     *out_op = best;
     return OPRUN_OK;
+}
+
+static bool types_fit(const oprun_tensor *const *tensors, int32_t count, uint32_t float_types) {
+    for (int32_t i = 0; float_types && i < count; i++) {
+        if (tensors[i] && oprun_is_float(tensors[i]->type) &&
+            !(float_types & OPRUN_TYPE(tensors[i]->type))) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool kernel_accepts(const loaded_kernel *kernel, const oprun_node *node, oprun_needs *out_needs) {
+    return types_fit(node->inputs, node->input_count, kernel->about.float_types) &&
+           types_fit(node->outputs, node->output_count, kernel->about.float_types) &&
+           (!kernel->about.query || kernel->about.query(node, out_needs));
 }
 
 int32_t op_input_named(const loaded_op *op, const char *name) {

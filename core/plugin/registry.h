@@ -59,6 +59,9 @@ typedef struct registry {
     notice_handler on_notice;
     void *notice_context;
     uv_mutex_t notice_lock;
+    /* Optional. Called on any thread, on several at once, and from a signal handler if fatal. */
+    void (*on_finding)(void *context, const oprun_finding *finding);
+    void *finding_context;
 } registry;
 
 /* `isa` forces an instruction set; NULL takes the best that this CPU runs. */
@@ -94,6 +97,9 @@ oprun_status registry_need_role(const registry *plugins, int32_t role, const loa
 void registry_append_folders(const registry *plugins, oprun_error *error);
 
 OPRUN_PRINTF(2, 3) void registry_notice(const registry *plugins, const char *format, ...);
+
+/* Tests the node's types, then asks the kernel. */
+bool kernel_accepts(const loaded_kernel *kernel, const oprun_node *node, oprun_needs *out_needs);
 
 /* The index of the input port with this name, or -1. */
 int32_t op_input_named(const loaded_op *op, const char *name);

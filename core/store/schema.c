@@ -74,7 +74,7 @@ static const field document_fields[] = {
     RECORD("options", MAP_OF, option_fields), RECORD("inputs", LIST_OF, input_fields),
     RECORD("variables", LIST_OF, variable_fields), RECORD("nodes", LIST_OF, node_fields),
     {"outputs", FORM_NAME, .container = LIST_OF}, RECORD("data", SINGLE, data_fields),
-    RECORD("recipe", SINGLE, recipe_fields), {0}};
+    RECORD("recipe", SINGLE, recipe_fields), {"replay", .form = FORM_RECORD}, {0}};
 /* clang-format on */
 
 static bool is_name(const json_t *value) {

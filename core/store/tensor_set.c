@@ -3,8 +3,6 @@
 #include "core/base/error.h"
 #include "core/base/memory.h"
 
-#include <stdlib.h>
-
 oprun_status tensor_set_add(tensor_set *set, const oprun_tensor *like, oprun_tensor **out_tensor,
                             oprun_error *error) {
     OPRUN_TRY(tensor_check(like, error));
@@ -20,9 +18,9 @@ oprun_status tensor_set_add(tensor_set *set, const oprun_tensor *like, oprun_ten
     if (!tensor->name || !list_push(&set->pool, &set->tensors, tensor)) {
         return no_memory(error);
     }
-    tensor->data = memory_allocate(oprun_bytes(tensor));
+    tensor->data = memory_allocate_fenced(oprun_bytes(tensor));
     if (!tensor->data || !names_put(&set->pool, &set->by_name, tensor->name, tensor)) {
-        free(tensor->data);
+        memory_release_fenced(tensor->data);
         set->tensors.count--;
         return oprun_fail(error, OPRUN_NO_MEMORY, "out of memory for '%s', %s of %.1f MB",
                           like->name, oprun_shape(like).text, (double)oprun_bytes(like) / 1e6);
@@ -55,7 +53,7 @@ oprun_tensor *tensor_set_find(const tensor_set *set, const char *name) {
 
 void tensor_set_clear(tensor_set *set) {
     LIST_EACH (oprun_tensor, tensor, &set->tensors) {
-        free(tensor->data);
+        memory_release_fenced(tensor->data);
     }
     pool_clear(&set->pool);
     *set = (tensor_set){0};

@@ -2,10 +2,15 @@
 
 #include "core/base/memory.h"
 #include "core/graph/symbols.h"
+#include "core/plugin/activity.h"
 #include "core/plugin/attrs.h"
 
 #include <stdlib.h>
 #include <unistd.h>
+
+static oprun_activity reader_activity(const feeder *source, int32_t kind) {
+    return activity_of(source->reader->plugin, kind, source->reader->about.name, NULL);
+}
 
 static bool names_set_option(const json_t *options, const json_t *attr) {
     bool found = json_is_true(
@@ -139,9 +144,12 @@ static oprun_status open_reader(feeder *source, const json_t *stored, oprun_erro
     dataset->fields = fields;
     OPRUN_TRY(choose_reader(source, stored, error));
     oprun_describe(error, "the reader failed");
-    OPRUN_TRY(source->reader->about.open(source->reader->plugin->instance, dataset, &source->state,
-                                         error));
-    source->is_open = true;
+    oprun_activity activity = reader_activity(source, OPRUN_DOING_SETUP);
+    activity_enter(source->run->plugins, &activity);
+    oprun_status status = source->reader->about.open(source->reader->plugin->instance, dataset,
+                                                     &source->state, error);
+    source->is_open = status == OPRUN_OK;
+    OPRUN_TRY(activity_leave(source->run->plugins, &activity, status, error));
     if (source->binding != OPRUN_OK) {
         *error = source->binding_error;
         return source->binding;
@@ -170,7 +178,7 @@ static oprun_status allocate_batch(feeder *source, batch *target, int64_t rows,
         tensor->dims[0] = rows;
         tensor->data = NULL;
         OPRUN_TRY(tensor_check(tensor, error));
-        if (!(tensor->data = memory_allocate(oprun_bytes(tensor)))) {
+        if (!(tensor->data = memory_allocate_fenced(oprun_bytes(tensor)))) {
             return oprun_fail(error, OPRUN_NO_MEMORY, "out of memory for a batch of '%s', %s",
                               tensor->name, oprun_shape(tensor).text);
         }
@@ -187,10 +195,12 @@ oprun_status feeder_open(session *run, const char *split, int64_t batch_rows, fe
         return OPRUN_OK;
     }
     feeder *source = calloc(1, sizeof *source);
-    if (!source) {
+    if (!source || uv_mutex_init(&source->reader_lock) != 0) {
+        free(source);
         return no_memory(error);
     }
     source->run = run;
+    source->is_for_training = strcmp(split, "train") == 0;
     source->work.data = source;
     source->ahead = source->batches;
     source->origin =
@@ -221,15 +231,22 @@ void feeder_close(feeder *source) {
     }
     finish_reading(source);
     if (source->is_open && source->reader->about.close) {
+        oprun_activity activity = reader_activity(source, OPRUN_DOING_SHUTDOWN);
+        activity_enter(source->run->plugins, &activity);
         source->reader->about.close(source->state);
+        activity_leave(source->run->plugins, &activity, OPRUN_OK, NULL);
     }
     for (int64_t i = 0; i < 2 + source->copy_count; i++) {
         const batch *rows = i < 2 ? &source->batches[i] : &source->copies[i - 2];
         for (int32_t j = 0; rows->tensors && j < source->dataset.field_count; j++) {
-            free(rows->tensors[j].data);
+            memory_release_fenced(rows->tensors[j].data);
         }
     }
     json_decref(source->symbols);
+    if (source->run->locate_context == source) {
+        source->run->locate = NULL;
+    }
+    uv_mutex_destroy(&source->reader_lock);
     pool_clear(&source->pool);
     free(source);
 }
@@ -259,7 +276,15 @@ static void read_ahead(uv_work_t *work) {
         .row_ids = target->row_ids,
     };
     oprun_describe(&target->error, "the reader failed");
-    target->status = source->reader->about.read(source->state, &request, &target->error);
+    oprun_activity activity = reader_activity(source, OPRUN_DOING_READ);
+    activity.batch = &request;
+    activity.field_count = source->dataset.field_count;
+    activity.step = target->step;
+    uv_mutex_lock(&source->reader_lock);
+    activity_enter(source->run->plugins, &activity);
+    oprun_status status = source->reader->about.read(source->state, &request, &target->error);
+    target->status = activity_leave(source->run->plugins, &activity, status, &target->error);
+    uv_mutex_unlock(&source->reader_lock);
 }
 
 static void on_read(uv_work_t *work, int cancelled) {
@@ -267,13 +292,32 @@ static void on_read(uv_work_t *work, int cancelled) {
     ((feeder *)work->data)->is_reading = false;
 }
 
-static void start_reading(feeder *source, batch_place place) {
+static void start_reading(feeder *source, batch_place place, int64_t steps_ahead) {
+    source->ahead->step =
+        source->run->model->progress.step + (source->is_for_training ? steps_ahead : 0);
     source->ahead->place = place;
     if (place.rows > 0) {
         set_rows(source, source->ahead, place.rows);
         source->is_reading = true;
         uv_queue_work(executor_loop(source->run->runner), &source->work, read_ahead, on_read);
     }
+}
+
+static void locate(void *context, int64_t row, char *out_text, size_t capacity) {
+    feeder *source = context;
+    const batch *current = source->current;
+    out_text[0] = '\0';
+    if (source->reader->about.locate && row >= 0 && row < current->place.rows) {
+        uv_mutex_lock(&source->reader_lock);
+        source->reader->about.locate(source->state, current->row_ids[row], out_text, capacity);
+        uv_mutex_unlock(&source->reader_lock);
+    }
+}
+
+void feeder_select(feeder *source, const batch *rows) {
+    source->current = rows;
+    source->run->locate = locate;
+    source->run->locate_context = source;
 }
 
 static bool same_place(batch_place a, batch_place b) {
@@ -284,17 +328,18 @@ oprun_status feeder_get(feeder *source, batch_place place, batch_place next,
                         const batch **out_batch, oprun_error *error) {
     finish_reading(source);
     if (!same_place(source->ahead->place, place)) {
-        start_reading(source, place);
+        start_reading(source, place, 1);
         finish_reading(source);
     }
     const batch *ready = source->ahead;
     source->ahead = &source->batches[ready == source->batches];
-    start_reading(source, ready->status == OPRUN_OK ? next : (batch_place){0});
+    start_reading(source, ready->status == OPRUN_OK ? next : (batch_place){0}, 2);
     if (ready->status != OPRUN_OK) {
         *error = ready->error;
         error_prefix(error, "%s", source->origin);
         return ready->status;
     }
+
     *out_batch = ready;
     return OPRUN_OK;
 }

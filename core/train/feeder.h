@@ -17,6 +17,7 @@ typedef struct batch {
     oprun_tensor *tensors;
     const oprun_tensor **fields; /* the same, as a plan takes them */
     int64_t *row_ids;
+    int64_t step; /* that it is read for, as findings count */
     oprun_status status;
     oprun_error error;
 } batch;
@@ -32,10 +33,13 @@ typedef struct feeder {
     oprun_error binding_error;
     void *state;
     bool is_open;
+    bool is_for_training;
+    uv_mutex_t reader_lock; /* keeps locate() out of a read() that runs ahead */
     batch batches[2];
     batch *ahead;  /* the one that is being read, or was read last */
     batch *copies; /* see feeder_reserve() */
     int64_t copy_count;
+    const batch *current; /* the one whose rows findings name */
     bool is_reading;
     uv_work_t work;
 } feeder;
@@ -58,5 +62,8 @@ oprun_status feeder_get(feeder *source, batch_place place, batch_place next,
 oprun_status feeder_reserve(feeder *source, int64_t count, int64_t rows, batch **out_copies,
                             oprun_error *error);
 void feeder_copy(const feeder *source, const batch *original, batch *out_copy);
+
+/* Tells the session which batch its next run is on. */
+void feeder_select(feeder *source, const batch *rows);
 
 #endif

@@ -70,6 +70,7 @@ oprun_status pass_fetch(const pass *job, int64_t epoch, int64_t first, bool cont
 oprun_status pass_run(const pass *job, const batch *rows, plan **out_plan, oprun_error *error) {
     session *run = job->source->run;
     *out_plan = rows->place.rows == job->batch_rows ? job->full : job->last;
+    feeder_select(job->source, rows);
     run->clock.rows = rows->place.rows;
     run->clock.first_row = rows->place.first;
     return session_run(run, *out_plan, feeds_with(job, rows->fields), error);

@@ -37,22 +37,48 @@ void session_destroy(session *run) {
     free(run);
 }
 
-oprun_status session_adopt(session *run, graph *source, plan **out_plan, oprun_error *error) {
+static bool keep_names(pool *owner, const char *const **names, int32_t count) {
+    const char **kept = POOL_NEW(owner, const char *, count);
+    for (int32_t i = 0; kept && i < count; i++) {
+        kept[i] = pool_text(owner, (*names)[i]);
+        kept = kept[i] ? kept : NULL;
+    }
+    *names = kept;
+    return kept != NULL;
+}
+
+/* Feeds are left out: a run has its own. */
+static const session_request *keep_request(pool *owner, const session_request *request) {
+    session_request *kept = pool_copy(owner, request, 1, sizeof *request);
+    if (!kept || !keep_names(owner, &kept->outputs, kept->output_count) ||
+        !keep_names(owner, &kept->gradients, kept->gradient_count)) {
+        return NULL;
+    }
+    kept->feeds = NULL;
+    return kept;
+}
+
+static oprun_status adopt(session *run, graph *source, uint32_t flags, plan **out_plan,
+                          oprun_error *error) {
     plan *work;
-    OPRUN_TRY(plan_create(source, run->plan_flags, &work, error));
+    OPRUN_TRY(plan_create(source, run->plan_flags | flags, &work, error));
     if (!list_push(&run->pool, &run->plans, work)) {
         plan_destroy(work);
         return no_memory(error);
     }
+    OPRUN_TRY(variables_bind(run, work, error));
     *out_plan = work;
-    return variables_bind(run, work, error);
+    return OPRUN_OK;
 }
 
 oprun_status session_plan(session *run, const session_request *request, plan **out_plan,
                           oprun_error *error) {
     graph *built;
     OPRUN_TRY(session_build(run, request, &built, error));
-    return session_adopt(run, built, out_plan, error);
+    OPRUN_TRY(adopt(run, built, 0, out_plan, error));
+    (*out_plan)->request = keep_request(&run->pool, request);
+    (*out_plan)->view.flags |= OPRUN_PLAN_REPEATABLE;
+    return (*out_plan)->request ? OPRUN_OK : no_memory(error);
 }
 
 /* Sized for every plan so far, so that a run that plans first allocates once. */
@@ -71,8 +97,16 @@ static oprun_status grow_arena(session *run, size_t bytes, oprun_error *error) {
     return OPRUN_OK;
 }
 
-oprun_status session_run(session *run, plan *work, const oprun_tensor *const *feeds,
-                         oprun_error *error) {
+static void locate(const oprun_plan *view, int64_t row, char *out_text, size_t capacity) {
+    const session *run = ((const plan *)view)->session;
+    out_text[0] = '\0';
+    if (run->locate) {
+        run->locate(run->locate_context, row, out_text, capacity);
+    }
+}
+
+static oprun_status run_once(session *run, plan *work, const oprun_tensor *const *feeds,
+                             oprun_error *error) {
     if (!run->arena || work->arena_bytes > run->arena_bytes) {
         OPRUN_TRY(grow_arena(run, work->arena_bytes, error));
     }
@@ -82,7 +116,43 @@ oprun_status session_run(session *run, plan *work, const oprun_tensor *const *fe
     for (int32_t i = 0; i < work->inputs.count; i++) {
         plan_bind_buffer(work->inputs.items[i], feeds[i]->data);
     }
+    work->session = run;
+    work->view.locate = locate;
     oprun_status status = executor_run(run->runner, work, &run->clock, error);
     run->tainted |= work->tainted;
+    run->failure.task = work->failed_task;
     return status;
+}
+
+static oprun_status inspect(session *run, plan *work, const oprun_tensor *const *feeds,
+                            oprun_error *error) {
+    if (!work->inspection) {
+        session_request request = *work->request;
+        request.feeds = feeds;
+        graph *built;
+        OPRUN_TRY(session_build(run, &request, &built, error));
+        OPRUN_TRY(adopt(run, built, PLAN_INSPECTION, &work->inspection, error));
+        work->inspection->view.flags |= OPRUN_PLAN_INSPECTION;
+    }
+    return run_once(run, work->inspection, feeds, error);
+}
+
+oprun_status session_run(session *run, plan *work, const oprun_tensor *const *feeds,
+                         oprun_error *error) {
+    run->failure =
+        (session_failure){.work = work->request ? work : NULL, .feeds = feeds, .clock = run->clock};
+    oprun_status status = run_once(run, work, feeds, error);
+    if (status == OPRUN_REPEAT && work->request && !work->tainted) {
+        oprun_error first = *error;
+        status = inspect(run, work, feeds, error);
+        if (status == OPRUN_NO_MEMORY) {
+            error_prefix(error, "%s; inspecting the step failed", first.message);
+            return OPRUN_FAULT;
+        }
+        status = status == OPRUN_OK ? run_once(run, work, feeds, error) : status;
+    }
+    if (status == OPRUN_OK || status == OPRUN_SKIPPED) {
+        run->failure.work = NULL;
+    }
+    return status == OPRUN_REPEAT ? OPRUN_FAULT : status;
 }

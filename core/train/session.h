@@ -7,6 +7,14 @@
 #include "core/plan/plan.h"
 #include "core/store/model.h"
 
+/* The last run of a plan that failed. */
+typedef struct session_failure {
+    plan *work; /* NULL if none has */
+    const oprun_tensor *const *feeds;
+    oprun_clock clock;
+    const plan_task *task; /* the node that failed, perhaps in the plan for inspection; or NULL */
+} session_failure;
+
 typedef struct session {
     pool pool;
     model *model; /* its tensors are the variables */
@@ -17,8 +25,13 @@ typedef struct session {
     list plans;
     char *arena;
     size_t arena_bytes;
-    oprun_clock clock; /* what the next run is told */
-    bool tainted;      /* an update failed half way, so the variables must not be saved */
+    oprun_clock clock;       /* what the next run is told */
+    bool tainted;            /* an update failed half way, so the variables must not be saved */
+    session_failure failure; /* also describes a run while it is in flight */
+
+    /* Optional: where a row of the current batch came from. */
+    void (*locate)(void *context, int64_t row, char *out_text, size_t capacity);
+    void *locate_context;
 } session;
 
 typedef enum session_job {
@@ -54,13 +67,12 @@ void session_destroy(session *run);
 oprun_status session_plan(session *run, const session_request *request, plan **out_plan,
                           oprun_error *error);
 
-/* The two halves of session_plan(), for a caller that wants to look at the graph or add results.
- * session_adopt() takes the graph, also on failure. */
+/* The graph that session_plan() would plan, for the caller to look at and destroy. */
 oprun_status session_build(session *run, const session_request *request, graph **out_graph,
                            oprun_error *error);
-oprun_status session_adopt(session *run, graph *source, plan **out_plan, oprun_error *error);
 
-/* Runs a plan on feeds with the order and shapes that it was made for. */
+/* Runs a plan on feeds with the order and shapes that it was made for. If an interposer
+ * asks, the step is first inspected; see OPRUN_PLAN_REPEATABLE. */
 oprun_status session_run(session *run, plan *work, const oprun_tensor *const *feeds,
                          oprun_error *error);
 

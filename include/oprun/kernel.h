@@ -39,7 +39,7 @@ typedef struct oprun_call oprun_call;
 /* One run of a kernel; valid until run() returns. */
 struct oprun_call {
     uint32_t size;
-    uint32_t reserved;
+    int32_t index; /* the node's place in its plan */
     const oprun_node *node;
     const oprun_tensor *const *inputs;  /* node->inputs; read-only */
     const oprun_tensor *const *outputs; /* node->outputs; dirty, so write every element */

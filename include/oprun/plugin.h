@@ -28,6 +28,9 @@ struct oprun_host {
 
     /* Passes one line to whoever runs the host. Plugins never print. */
     void (*notice)(const oprun_host *host, const char *text);
+
+    /* Hands over the details of a fault that is about to stop the run; the host copies them. */
+    void (*report)(const oprun_host *host, const oprun_finding *finding);
 };
 
 /* Something beside ops, such as a reader. A host skips ids that it does not know. */

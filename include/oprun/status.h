@@ -21,6 +21,7 @@ enum {
     OPRUN_FAULT = 3,     /* a numeric or memory fault was found */
     OPRUN_NO_MEMORY = 4, /* an allocation was refused */
     OPRUN_SKIPPED = 5,   /* the step changed no variable, and the run goes on with the next */
+    OPRUN_REPEAT = 6,    /* from an interposer; see OPRUN_PLAN_REPEATABLE */
 };
 
 /* Give the cause and quote the bad value. The host adds the node, op and source line. */

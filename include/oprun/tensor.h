@@ -99,6 +99,17 @@ static inline bool oprun_same_shape(const oprun_tensor *a, const oprun_tensor *b
     return a->rank == b->rank && memcmp(a->dims, b->dims, (size_t)a->rank * sizeof *a->dims) == 0;
 }
 
+/* Where in memory the element lies that is number `index` in row-major order. */
+static inline int64_t oprun_memory_index(const oprun_tensor *tensor, int64_t index) {
+    if (tensor->layout == OPRUN_PLAIN) {
+        return index;
+    }
+    int64_t channels = tensor->dims[1];
+    int64_t pixels = oprun_span(tensor, 2, tensor->rank);
+    int64_t within = index % (channels * pixels);
+    return index - within + within % pixels * channels + within / pixels;
+}
+
 /* For shape rules: gives `output` the type, shape and batch axis of `model`. */
 static inline void oprun_like(oprun_tensor *output, const oprun_tensor *model) {
     output->type = model->type;

@@ -127,7 +127,7 @@ END_TEST
 
 START_TEST(divergence_exits_3_with_the_last_good_state) {
     build_small();
-    ASSERT_EXITS(3, "is whole, and saved in o/checkpoint.bin",
+    ASSERT_EXITS(3, "repeat it with: oprun replay o/replay.bin",
                  "oprun small.bin --set rate=1e12 --out o");
     ASSERT_RUNS("oprun dump o/checkpoint.bin");
 }

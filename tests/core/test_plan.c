@@ -35,9 +35,9 @@ static void close_dependencies(const plan *work) {
     ck_assert_int_le(work->tasks.count, MOST_TASKS);
     LIST_EACH (plan_task, task, &work->tasks) {
         LIST_EACH (plan_task, successor, &task->successors) {
-            follows[successor->index][task->index] = true;
-            for (int32_t i = 0; i < task->index; i++) {
-                follows[successor->index][i] |= follows[task->index][i];
+            follows[successor->call.index][task->call.index] = true;
+            for (int32_t i = 0; i < task->call.index; i++) {
+                follows[successor->call.index][i] |= follows[task->call.index][i];
             }
         }
     }
@@ -63,11 +63,11 @@ static bool writes_what_other_uses(const graph_node *writer, const graph_node *o
 static void assert_conflicts_are_ordered(const plan *work) {
     close_dependencies(work);
     LIST_EACH (plan_task, later, &work->tasks) {
-        for (int32_t i = 0; i < later->index; i++) {
+        for (int32_t i = 0; i < later->call.index; i++) {
             const graph_node *earlier = ((plan_task *)work->tasks.items[i])->node;
-            if (!follows[later->index][i] && (writes_what_other_uses(earlier, later->node) ||
-                                              writes_what_other_uses(later->node, earlier))) {
-                ck_abort_msg("tasks %d and %d share bytes and may overlap", i, later->index);
+            if (!follows[later->call.index][i] && (writes_what_other_uses(earlier, later->node) ||
+                                                   writes_what_other_uses(later->node, earlier))) {
+                ck_abort_msg("tasks %d and %d share bytes and may overlap", i, later->call.index);
             }
         }
     }

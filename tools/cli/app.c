@@ -3,6 +3,9 @@
 #include "core/base/path.h"
 #include "core/graph/review.h"
 #include "core/graph/validate.h"
+#include "core/train/replay.h"
+#include "tools/cli/checking.h"
+#include "tools/cli/crash.h"
 #include "tools/cli/machine.h"
 #include "tools/text/text.h"
 
@@ -28,6 +31,8 @@ static oprun_status load_plugins(app *self, oprun_error *error) {
     }
     OPRUN_TRY(
         registry_create(getenv("OPRUN_ISA"), show_notice, &self->console, &self->plugins, error));
+    faults_listen(self);
+    OPRUN_TRY(crash_watch(self->plugins, error));
     return registry_load(self->plugins, &folders, &self->arguments.plugins, error);
 }
 
@@ -51,7 +56,7 @@ static bool is_text(const char *path) {
     return length > 0 && !memchr(start, 0, length);
 }
 
-static oprun_status load_graph(app *self, const char *path, oprun_error *error) {
+static oprun_status load_graph(app *self, const char *path, model **out_model, oprun_error *error) {
     if (path_has_suffix(path, ".onnx")) {
         return oprun_fail(error, OPRUN_INVALID, "%s: this oprun does not read ONNX", path);
     }
@@ -63,11 +68,20 @@ static oprun_status load_graph(app *self, const char *path, oprun_error *error) 
                 machine_bundled_folder(&self->pool, GRAPH_FOLDER "/lib", "graphs/lib"),
             .settings = &self->arguments.settings,
         };
-        return options.library_folder ? text_compile(path, &options, &self->model, error)
+        return options.library_folder ? text_compile(path, &options, out_model, error)
                                       : no_memory(error);
     }
-    OPRUN_TRY(model_load(path, &self->model, error));
-    return app_apply_settings(self, self->model, error);
+    OPRUN_TRY(model_load(path, out_model, error));
+    OPRUN_TRY(replay_strip(*out_model, error));
+    return app_apply_settings(self, *out_model, error);
+}
+
+oprun_status app_load_graph(app *self, model **out_model, oprun_error *error) {
+    OPRUN_TRY(load_graph(self, self->arguments.operand, out_model, error));
+    if (self->arguments.seed >= 0) {
+        (*out_model)->progress.seed = self->arguments.seed;
+    }
+    return OPRUN_OK;
 }
 
 static oprun_status need_only(const char *option, const char *given, const char *supported,
@@ -99,13 +113,13 @@ oprun_status app_open(app *self, oprun_error *error) {
     snprintf(size, sizeof size, "%d", self->threads + 2);
     setenv("UV_THREADPOOL_SIZE", size, 1);
 
-    OPRUN_TRY(load_plugins(self, error));
-    if (given->command->takes_graph) {
-        OPRUN_TRY(load_graph(self, given->operand, error));
-        model_review(self->model, self->plugins);
-        self->model->progress.seed = given->seed >= 0 ? given->seed : self->model->progress.seed;
+    if (given->command->bit == FOR_REPLAY) {
+        OPRUN_TRY(replay_open(self, error));
+        OPRUN_TRY(checking_request(&self->pool, &self->arguments, error));
     }
-    return OPRUN_OK;
+    OPRUN_TRY(load_plugins(self, error));
+    return given->command->takes_graph && !self->model ? app_load_graph(self, &self->model, error)
+                                                       : OPRUN_OK;
 }
 
 oprun_status app_start(app *self, oprun_error *error) {

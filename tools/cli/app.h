@@ -5,6 +5,7 @@
 #include "core/train/trainer.h"
 #include "tools/cli/arguments.h"
 #include "tools/cli/console.h"
+#include "tools/cli/fault.h"
 
 struct app {
     pool pool;
@@ -21,11 +22,14 @@ struct app {
     trainer *trainer;
     tensor_set feeds;
     const oprun_tensor **feed_list;
+    fault_log faults;
     int signal; /* the one that ended the run */
 };
 
 /* Loads the plugins, and the graph if the command takes one. */
 oprun_status app_open(app *self, oprun_error *error);
+/* The graph as the command line gives it, with its settings and seed. */
+oprun_status app_load_graph(app *self, model **out_model, oprun_error *error);
 /* Starts the executor, and a session on the model. */
 oprun_status app_start(app *self, oprun_error *error);
 void app_close(app *self);
@@ -43,6 +47,15 @@ oprun_status app_plan_outputs(app *self, bool invent, plan **out_plan, oprun_err
 /* Starts the app and plans what it would run: a training step, or the outputs on made-up feeds. */
 oprun_status app_plan_step(app *self, plan **out_plan, oprun_error *error);
 
+/* Where a tensor of this name goes in `folder`; NULL if memory is refused. */
+const char *tensor_file(pool *owner, const char *folder, const char *name);
+oprun_status tensor_write(pool *owner, const char *path, const oprun_tensor *tensor,
+                          oprun_error *error);
+
+/* Loads a replay file, which says how the checker is to be set. */
+oprun_status replay_open(app *self, oprun_error *error);
+
+oprun_status command_replay(app *self, oprun_error *error);
 oprun_status command_train(app *self, oprun_error *error);
 oprun_status command_compute(app *self, oprun_error *error);
 oprun_status command_scan(app *self, oprun_error *error);

@@ -10,6 +10,7 @@
 typedef enum option_kind {
     FLAG,
     TEXT,
+    OPTIONAL_TEXT,
     COUNT,
     LIST,
 } option_kind;
@@ -42,10 +43,13 @@ static const option_rule rules[] = {
     {"resume", NULL, FLAG, AT(resume), FOR_RUN, "continue from DIR's checkpoint", 0},
     {"overwrite", NULL, FLAG, AT(overwrite), FOR_RUN, "replace an earlier run in DIR", 0},
     {"seed", "N", COUNT, AT(seed), FOR_RUNS | FOR_BUILD, "seed of initial weights and row order (default 0)", 0},
-    {"threads", "N", COUNT, AT(threads), FOR_RUNS, "compute threads (default: every core); results do not depend on it", 0},
+    {"threads", "N", COUNT, AT(threads), FOR_RUNS | FOR_REPLAY, "compute threads (default: every core); results do not depend on it", 0},
     {"device", "cpu", TEXT, AT(device), FOR_RUNS, "where to compute", 0},
     {"precision", "f32|f16|bf16", TEXT, AT(precision), FOR_RUNS | FOR_DUMP, "the type of activations; weights stay f32", 0},
     {"plugin", "NAME|PATH", LIST, AT(plugins), FOR_ALL & ~FOR_SCAN, "load one more plugin; :OPTIONS may follow", 0},
+    {"check", "[=LIST]", OPTIONAL_TEXT, AT(check), FOR_RUNS | FOR_REPLAY, "enable the checker: numerics, memory (bare, both), guard, and its options", 0},
+    {"out", "DIR", TEXT, AT(out), FOR_REPLAY, "where finding.json goes", 0},
+    {"cut", NULL, FLAG, AT(cut), FOR_REPLAY, "also write the failing node alone, and its inputs as .npy files", 0},
     {"dot", NULL, FLAG, AT(dot), FOR_DUMP, "as a Graphviz graph", 0},
     {"plan", NULL, FLAG, AT(plan), FOR_DUMP, "the nodes, kernels and memory of one step", 0},
     {"json", NULL, FLAG, AT(json), FOR_BENCH | FOR_SCAN, "print one JSON object", 0},
@@ -69,7 +73,8 @@ static oprun_status apply(pool *owner, const option_rule *rule, const char *valu
         *(bool *)field = true;
         return OPRUN_OK;
     case TEXT:
-        *(const char **)field = value;
+    case OPTIONAL_TEXT:
+        *(const char **)field = value ? value : "";
         return OPRUN_OK;
     case COUNT:
         errno = 0;
@@ -126,8 +131,10 @@ static oprun_status parse_options(pool *owner, int count, char **words, argument
     int used = 0;
     for (int i = 0; i < RULE_COUNT; i++) {
         if (rules[i].commands & parsed->command->bit) {
-            known[used++] =
-                (struct option){rules[i].name, rules[i].value != NULL, NULL, FIRST_RULE_CODE + i};
+            known[used++] = (struct option){rules[i].name,
+                                            rules[i].kind == OPTIONAL_TEXT ? optional_argument
+                                                                           : rules[i].value != NULL,
+                                            NULL, FIRST_RULE_CODE + i};
         }
     }
     opterr = 0;
@@ -199,8 +206,8 @@ void arguments_print_help(const command *commands, const command *chosen, FILE *
         const option_rule *rule = &rules[i];
         char letter[] = {'-', rule->letter, ',', ' ', '\0'};
         char form[64];
-        snprintf(form, sizeof form, "%s--%s %s", rule->letter ? letter : "", rule->name,
-                 rule->value ? rule->value : "");
+        snprintf(form, sizeof form, "%s--%s%s%s", rule->letter ? letter : "", rule->name,
+                 rule->kind == OPTIONAL_TEXT ? "" : " ", rule->value ? rule->value : "");
         if (rule->commands & chosen->bit) {
             fprintf(stream, "  %-24s %s\n", form, rule->help);
         }

@@ -14,6 +14,7 @@ enum {
     FOR_PLUGINS = 1u << 3,
     FOR_BENCH = 1u << 4,
     FOR_SCAN = 1u << 5,
+    FOR_REPLAY = 1u << 6,
 };
 
 typedef struct command {
@@ -35,6 +36,7 @@ typedef struct arguments {
     list plugins;
     const char *out;
     const char *output;
+    const char *check; /* the checker's options, if it is on */
     const char *device;
     const char *precision;
     int64_t steps;
@@ -43,6 +45,7 @@ typedef struct arguments {
     int64_t threads;
     bool resume;
     bool overwrite;
+    bool cut;
     bool dot;
     bool plan;
     bool json;

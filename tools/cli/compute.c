@@ -1,8 +1,5 @@
 /* Computing a graph's outputs and gradients once. */
 #include "core/base/file.h"
-#include "core/base/path.h"
-#include "kit/data/convert.h"
-#include "kit/data/npy.h"
 #include "tools/cli/app.h"
 
 enum {
@@ -22,20 +19,6 @@ static void print_result(const char *name, const oprun_tensor *result) {
     printf("%s\n", count > SHOWN_ELEMENTS ? " ..." : "");
 }
 
-static oprun_status write_result(pool *owner, const char *path, const oprun_tensor *result,
-                                 oprun_error *error) {
-    oprun_tensor stored = *result;
-    if (result->type == OPRUN_BF16) {
-        stored.type = OPRUN_F32; /* NumPy has no bf16 */
-        stored.data = pool_allocate(owner, oprun_bytes(&stored), 1);
-        OPRUN_TRY(stored.data ? kit_convert(result, &stored, error) : no_memory(error));
-    }
-    char header[512];
-    file_part parts[] = {{header, kit_npy_header(&stored, header, sizeof header)},
-                         {stored.data, oprun_bytes(&stored)}};
-    return file_replace(path, parts, 2, error);
-}
-
 /* What result `index` is called: NAME or NAME.grad. */
 static const char *result_name(app *self, int32_t index) {
     const json_t *outputs = json_object_get(self->model->document, "outputs");
@@ -51,11 +34,7 @@ static oprun_status choose_paths(app *self, int32_t count, list *out_paths, opru
     name_table owners = {0};
     for (int32_t i = 0; i < count; i++) {
         const char *name = result_name(self, i);
-        char *file = name ? pool_format(&self->pool, "%s.npy", name) : NULL;
-        for (char *at = file; at && (at = strpbrk(at, "/:"));) {
-            *at = '_';
-        }
-        const char *path = path_join(&self->pool, self->arguments.out, file);
+        const char *path = tensor_file(&self->pool, self->arguments.out, name);
         const char *owner = path ? names_get(&owners, path) : NULL;
         if (owner && strcmp(owner, name) != 0) {
             return oprun_fail(error, OPRUN_INVALID, "'%s' and '%s' would both be written to %s",
@@ -78,6 +57,7 @@ oprun_status command_compute(app *self, oprun_error *error) {
     }
     plan *work;
     list paths = {0};
+    OPRUN_TRY(faults_write_to(self, given->out, NULL, error));
     OPRUN_TRY(app_start(self, error));
     OPRUN_TRY(app_plan_outputs(self, false, &work, error));
     int32_t count = work->graph->results.count;
@@ -91,7 +71,7 @@ oprun_status command_compute(app *self, oprun_error *error) {
             return no_memory(error);
         }
         if (i < paths.count) {
-            OPRUN_TRY(write_result(&self->pool, paths.items[i], plan_result(work, i), error));
+            OPRUN_TRY(tensor_write(&self->pool, paths.items[i], plan_result(work, i), error));
         } else {
             print_result(name, plan_result(work, i));
         }

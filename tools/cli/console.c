@@ -23,16 +23,20 @@ static void tame(char *text) {
 }
 
 void console_line(console *screen, const char *format, ...) {
-    char text[2 * sizeof(oprun_error)];
+    char *whole = NULL;
+    char fallback[] = "oprun: out of memory";
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
+    char *text = vasprintf(&whole, format, arguments) >= 0 ? whole : fallback;
     va_end(arguments);
     tame(text);
     flockfile(stderr);
     fprintf(stderr, "%s%s\n", screen->shows_status ? erase_line : "", text);
     screen->shows_status = false;
     funlockfile(stderr);
+    if (text != fallback) {
+        free(text);
+    }
 }
 
 void console_status(console *screen, double fraction, const char *text) {

@@ -9,7 +9,7 @@ static void print_tensor(const char *arrow, const oprun_tensor *tensor) {
 
 static void print_task(const plan_task *task) {
     const graph_node *node = task->node;
-    printf("%5d %-8s %s = %s  [%s, plugin %s]  %s\n", task->index,
+    printf("%5d %-8s %s = %s  [%s, plugin %s]  %s\n", task->call.index,
            oprun_phase_name(node->about.phase), node->about.name, node->op->about.name,
            node->kernel->about.name, node->kernel->plugin->about.name, node->about.origin);
     LIST_EACH (graph_node, source, &node->sources) {

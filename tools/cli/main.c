@@ -1,9 +1,10 @@
 /* The oprun command. */
+#include "core/base/file.h"
 #include "tools/cli/app.h"
+#include "tools/cli/checking.h"
 
 #include <errno.h>
 #include <signal.h>
-#include <sys/stat.h>
 
 static oprun_status command_run(app *self, oprun_error *error) {
     return app_trains(self) ? command_train(self, error) : command_compute(self, error);
@@ -14,10 +15,7 @@ static oprun_status command_build(app *self, oprun_error *error) {
     if (!output) {
         return oprun_fail(error, OPRUN_INVALID, "build needs -o FILE");
     }
-    struct stat from;
-    struct stat to;
-    if (self->is_from_text && stat(self->arguments.operand, &from) == 0 && stat(output, &to) == 0 &&
-        from.st_dev == to.st_dev && from.st_ino == to.st_ino) {
+    if (self->is_from_text && file_is_same(self->arguments.operand, output)) {
         return oprun_fail(error, OPRUN_INVALID, "-o %s would replace the source itself", output);
     }
     return model_save(self->model, output, error);
@@ -34,6 +32,8 @@ static const command commands[] = {
      command_dump},
     {"plugins", FOR_PLUGINS, "plugins [NAME]", "List plugins, ops, attributes and kernels.", false,
      command_plugins},
+    {"replay", FOR_REPLAY, "replay FILE", "Repeat the fault that a replay file holds.", true,
+     command_replay},
     {"scan", FOR_SCAN, "scan FILE", "Find bad values and ranges in a safetensors or .npy file.",
      false, command_scan},
     {"bench", FOR_BENCH, "bench GRAPH", "Time a training step, or the outputs.", true,
@@ -48,6 +48,8 @@ static oprun_status run(app *self, int count, char **words, oprun_error *error) 
     } else if (self->arguments.version) {
         printf("oprun %s\n", OPRUN_VERSION);
     } else {
+        OPRUN_TRY(checking_request(&self->pool, &self->arguments, error));
+        checking_preload(&self->pool, &self->arguments, words);
         OPRUN_TRY(app_open(self, error));
         OPRUN_TRY(self->arguments.command->run(self, error));
     }
@@ -65,9 +67,10 @@ int main(int count, char **words) {
     oprun_error error;
     oprun_status status = run(&self, count, words, &error);
     if (status != OPRUN_OK) {
-        console_line(&self.console, "oprun: %s", error.message);
+        fault_conclude(&self, status, &error);
     }
     app_close(&self);
+    status = faults_finish(&self, status);
     if (status == OPRUN_OK) {
         return self.signal != 0 ? 128 + self.signal : 0;
     }

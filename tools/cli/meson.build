@@ -1,8 +1,8 @@
 prefix = get_option('prefix')
 cli_sources = files(
-  'app.c', 'arguments.c', 'bench.c', 'compute.c', 'console.c', 'dump.c', 'feeds.c', 'machine.c',
-  'main.c', 'plugins.c', 'profile.c', 'progress.c', 'run_folder.c', 'train.c',
-  'census.c', 'scan.c',
+  'app.c', 'arguments.c', 'bench.c', 'census.c', 'checking.c', 'compute.c', 'console.c',
+  'crash.c', 'dump.c', 'fault.c', 'feeds.c', 'machine.c', 'main.c', 'plugins.c', 'profile.c',
+  'progress.c', 'replay.c', 'run_folder.c', 'scan.c', 'tensor_file.c', 'train.c',
 )
 cli_defines = [
   '-DOPRUN_VERSION="@0@"'.format(meson.project_version()),

@@ -16,8 +16,8 @@ struct profile {
 
 static timing *timing_of(const profile *self, const oprun_call *call) {
     const plan_task *task = (const plan_task *)call;
-    bool is_ours = task->index < self->count && self->timings[task->index].task == task;
-    return is_ours ? &self->timings[task->index] : NULL;
+    bool is_ours = task->call.index < self->count && self->timings[task->call.index].task == task;
+    return is_ours ? &self->timings[task->call.index] : NULL;
 }
 
 static oprun_status before_node(void *instance, const oprun_call *call, oprun_error *error) {

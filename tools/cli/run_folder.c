@@ -120,6 +120,10 @@ static oprun_status refuse_write(const run_folder *folder, oprun_error *error) {
                       strerror(errno));
 }
 
+static bool starts_from(const app *self, const char *path) {
+    return file_is_same(self->arguments.operand, path);
+}
+
 oprun_status run_folder_open(app *self, run_folder *folder, oprun_error *error) {
     OPRUN_TRY(file_make_folder(folder->path, error));
     folder->metrics = fopen(folder->metrics_path, "a+e");
@@ -128,6 +132,14 @@ oprun_status run_folder_open(app *self, run_folder *folder, oprun_error *error) 
     }
     if (flock(fileno(folder->metrics), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
         return oprun_fail(error, OPRUN_INVALID, "another run is writing to %s", folder->path);
+    }
+    /* What an earlier run left must not pass for this one's. */
+    static const char *const stale[] = {"finding.json", "replay.bin", "checkpoint.bin"};
+    for (int i = 0; i < (self->arguments.overwrite ? 3 : 2); i++) {
+        const char *path = path_join(&self->pool, folder->path, stale[i]);
+        if (path && !starts_from(self, path)) {
+            unlink(path);
+        }
     }
     off_t kept =
         self->arguments.resume ? rows_up_to(folder->metrics, self->model->progress.step) : 0;

@@ -67,26 +67,10 @@ static oprun_status train(training *job, oprun_error *error) {
     return OPRUN_OK;
 }
 
-/* A failed step changes nothing, so the work before it is saved all the same. */
-static void save_after_failure(training *job, oprun_error *error) {
-    app *self = job->app;
-    long long step = self->model->progress.step;
-    oprun_error cause;
-    if (self->session->tainted) {
-        error_append(error, "\n  the updates were under way, so the state is not saved");
-    } else if (step == job->shown.first_step) {
-        return;
-    } else if (model_save(self->model, job->folder.checkpoint, &cause) == OPRUN_OK) {
-        error_append(error, "\n  the state after step %lld is whole, and saved in %s", step,
-                     job->folder.checkpoint);
-    } else {
-        error_append(error, "\n  %s", cause.message);
-    }
-}
-
 static oprun_status prepare_and_train(training *job, oprun_error *error) {
     app *self = job->app;
     OPRUN_TRY(run_folder_choose(self, &job->folder, error));
+    OPRUN_TRY(faults_write_to(self, job->folder.path, NULL, error));
     OPRUN_TRY(app_start(self, error));
     OPRUN_TRY(trainer_create(self->session, &self->trainer, error));
     OPRUN_TRY(watch_signals(self, error));
@@ -94,11 +78,9 @@ static oprun_status prepare_and_train(training *job, oprun_error *error) {
     int64_t last_step =
         trainer_last_step(self->trainer, self->arguments.epochs, self->arguments.steps);
     job->shown = progress_begin(&self->console, self->trainer, last_step, self->threads);
-    oprun_status status = train(job, error);
-    if (status != OPRUN_OK) {
-        save_after_failure(job, error);
-        return status;
-    }
+    OPRUN_TRY(faults_write_to(self, job->folder.path, job->folder.checkpoint, error));
+    OPRUN_TRY(train(job, error));
+    OPRUN_TRY(faults_write_to(self, job->folder.path, NULL, error));
     OPRUN_TRY(model_save(self->model, job->folder.checkpoint, error));
     console_line(&self->console, "%s at step %lld after %s; saved %s",
                  self->signal == 0        ? "finished"

@@ -1,0 +1,177 @@
+/* The checker: an interposer that finds the first node to go wrong, and says why.
+ *
+ * While all is well it only tallies each output (node.c) and watches the heap (watch.c). A node
+ * that looks wrong stops the step before the gate, and the host repeats the step unfused and
+ * serially (step.c), where the node's inputs are intact and can be put to its reference kernel
+ * (numerics.c). Since a step is a transaction, the repeat sees exactly what the first run saw. */
+#ifndef CHECKER_H
+#define CHECKER_H
+
+#include "heap/heap.h"
+#include "options.h"
+#include "scan.h"
+
+#include <jansson.h>
+
+/* Copying or summing a large table for each reader would cost more than a sparse step does. */
+#define LARGEST_COPIED_VARIABLE ((size_t)32 << 20)
+
+/* What is known of one output in the current run. */
+typedef struct output_record {
+    atomic_int_fast64_t count;
+    atomic_uint peak;
+    atomic_uint checksum;
+    atomic_uint has_poison;
+    bool is_known; /* its node was checked */
+    bool has_mask; /* it holds -inf, and that was accepted */
+    int32_t readers;
+    atomic_int readers_left;
+} output_record;
+
+typedef struct site_record {
+    const oprun_site *site;
+    heap_owner *owner;
+    struct history *history; /* NULL outside training */
+    bool is_filtered_out;
+    bool is_checked;     /* in the current run */
+    atomic_int fp_flags; /* FE_* that its kernel raised, on any thread */
+    output_record *outputs;
+    atomic_bool has_heap_fault;
+    const struct rehearsal *rehearsal; /* while one is running */
+    uint32_t *checksums; /* of its inputs before it ran, for those that no node made */
+} site_record;
+
+typedef struct plan_record {
+    const oprun_plan *plan;
+    site_record *sites;
+    struct feed_copy *feeds;
+    bool trains;
+    struct plan_record *next;
+} plan_record;
+
+enum {
+    /* Skipping the step, or a warning, can be enough. */
+    FAULT_NUMERIC = 1u << 0,
+    /* Repeating the step for inspection can place it better. */
+    FAULT_INSPECT = 1u << 1,
+    FAULT_TAINTS = 1u << 2,
+};
+
+typedef struct fault {
+    json_t *finding; /* NULL if there is none */
+    int32_t index;   /* of its site; the lowest wins */
+    uint32_t flags;
+    int64_t row; /* of the batch, or -1 */
+} fault;
+
+typedef struct checker {
+    const oprun_host *host;
+    const char *name;
+    options options;
+    scan_function scan;
+
+    /* These belong to the loop thread; lanes read them during a run. */
+    plan_record *plans;
+    plan_record *current;
+    const oprun_clock *clock;
+    fault first;      /* what the run before an inspection found */
+    bool is_cleared;  /* the step has been inspected, and may now go through */
+    bool is_muted;    /* and has been warned of */
+    bool was_refused; /* the gate refused it before the inspection */
+    oprun_error refusal;
+    int64_t warnings;
+    int64_t skips;
+    struct history *histories;
+    json_t *history_index;
+    atomic_int_fast64_t step; /* counted from 1 */
+
+    pthread_mutex_t lock; /* guards the rest */
+    fault pending;
+    bool is_suspicious; /* a fused node may have hidden a value */
+    void *owners;       /* a search tree of heap_owner */
+
+    heap *heap; /* the shim's, or else own_heap; NULL without memory checks */
+    heap own_heap;
+    bool is_stopping;
+} checker;
+
+/* step.c */
+oprun_status checker_before_step(void *instance, const oprun_plan *plan, const oprun_clock *clock,
+                                 oprun_error *error);
+oprun_status checker_after_step(void *instance, oprun_status status, oprun_error *error);
+/* Keeps the fault if it is the earliest of the run, and gives the status that stops the node. */
+oprun_status checker_found(checker *self, fault found, oprun_error *error);
+/* Tells the host, and releases the finding. */
+oprun_status checker_report(checker *self, json_t *finding, uint32_t flags, oprun_error *error);
+
+/* Likewise, but as a notice that starts with `lead`. */
+void checker_notify(checker *self, const char *lead, json_t *finding);
+
+/* records.c */
+plan_record *plan_record_for(checker *self, const oprun_plan *plan);
+void checker_forget(void *instance, const oprun_plan *plan);
+/* The record of the output that input `index` reads, if a node made it and was checked. */
+output_record *source_record(const checker *self, const oprun_call *call, int32_t index);
+/* Whether output `index` has the memory of an input, and whether input `index` is written over. */
+bool output_is_in_place(const oprun_site *site, int32_t index);
+bool input_is_overwritten(const oprun_site *site, int32_t index);
+/* A fault may damage the batch, which a replay needs. */
+void feeds_keep(const plan_record *record);
+void feeds_restore(const plan_record *record);
+
+/* node.c */
+oprun_status checker_before_node(void *instance, const oprun_call *call, oprun_error *error);
+oprun_status checker_after_node(void *instance, const oprun_call *call, oprun_error *error);
+void checker_wrote(void *instance, const oprun_call *call, int32_t output, int64_t first,
+                   int64_t count, int64_t rows, int64_t stride);
+/* Around a kernel's code on any thread. */
+void kernel_begins(void);
+void kernel_ends(checker *self, const oprun_call *call);
+/* Scans a whole tensor on all lanes. */
+tally scan_tensor(const checker *self, const oprun_call *call, const oprun_tensor *tensor);
+
+/* numerics.c: judges an output that holds inf or NaN. */
+oprun_status numerics_examine(checker *self, const oprun_call *call, int32_t index,
+                              oprun_error *error);
+
+/* tensors.c: fences, unwritten outputs and changed inputs. */
+oprun_status tensors_before(checker *self, const oprun_call *call, oprun_error *error);
+oprun_status tensors_after(checker *self, const oprun_call *call, oprun_error *error);
+void fences_set(void *data, size_t bytes);
+/* Gives the first changed byte, counted from the block's start. */
+bool fences_broken(const void *data, size_t bytes, ptrdiff_t *out_offset);
+/* Completes a finding of an access at byte `offset` from a block, outside it. */
+void describe_stray_access(json_t *finding, const char *access, const char *what, size_t bytes,
+                           ptrdiff_t offset);
+
+/* guard.c */
+oprun_status guard_rehearse(checker *self, const oprun_call *call, oprun_error *error);
+/* For a signal handler: completes `finding` if `address` is in the site's rehearsal. */
+bool guard_explain(const site_record *record, const void *address, const char *access,
+                   json_t *finding);
+
+/* watch.c */
+void watch_start(checker *self);
+heap_owner *watch_owner(checker *self, const oprun_activity *activity, const char *phase);
+void checker_enter(void *instance, const oprun_activity *activity);
+oprun_status checker_leave(void *instance, const oprun_activity *activity, oprun_error *error);
+bool checker_allocate(void *instance, size_t bytes, void **out_block);
+bool checker_release(void *instance, void *block);
+/* What this thread is doing, or NULL. */
+const oprun_activity *watch_activity(void);
+/* The step that this thread is working for. */
+int64_t watch_step(const checker *self);
+/* `access` is "a read" or "a write". */
+json_t *watch_describe(const checker *self, const heap_fault *found, const char *access);
+
+/* leaks.c */
+void leaks_report(checker *self);
+
+/* stacks.c */
+bool is_checker_code(const void *address);
+
+/* crash.c */
+void crash_start(checker *self);
+void crash_stop(checker *self);
+
+#endif

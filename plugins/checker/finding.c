@@ -1,0 +1,75 @@
+#include "finding.h"
+
+#include <stdlib.h>
+
+/* File names need not be UTF-8, but JSON must. */
+static json_t *valid_text(char *text) {
+    json_t *value = json_string(text);
+    for (char *at = text; !value && *at; at++) {
+        *at = *at & 0x80 ? '?' : *at;
+    }
+    return value ? value : json_string(text);
+}
+
+void finding_say(json_t *finding, const char *key, const char *format, ...) {
+    oprun_error text;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text.message, sizeof text.message, format, arguments);
+    va_end(arguments);
+    json_object_set_new(finding, key, valid_text(text.message));
+}
+
+json_t *finding_new(const char *kind, int64_t step, const heap_owner *culprit) {
+    json_t *finding = json_pack("{s:s, s:I}", "kind", kind, "step", (json_int_t)step);
+    finding_say(finding, "phase", "%s", culprit->phase);
+    finding_say(finding, "node", "%s", culprit->name);
+    finding_say(finding, "op", "%s", culprit->op);
+    finding_say(finding, "plugin", "%s", culprit->plugin);
+    finding_say(finding, "plugin_path", "%s", culprit->plugin_path);
+    finding_say(finding, "source", "%s", culprit->origin);
+    return finding;
+}
+
+json_t *finding_at(const checker *self, const oprun_call *call, const char *kind) {
+    const site_record *record = &self->current->sites[call->index];
+    const oprun_site *site = record->site;
+    json_t *finding = finding_new(kind, atomic_load(&self->step), record->owner);
+    finding_say(finding, "kernel", "%s", site->kernel);
+    json_t *sources = site->source_count > 0 ? json_array() : NULL;
+    for (int32_t i = 0; i < site->source_count; i++) {
+        json_array_append_new(
+            sources, json_sprintf("%s (%s)", site->sources[i]->name, site->sources[i]->op->name));
+    }
+    json_object_set_new(finding, "stands_for", sources);
+    /* Nothing is fused under inspection, so this node only serves its source: it is a cast. */
+    if (site->source_count > 0 && (self->current->plan->flags & OPRUN_PLAN_INSPECTION)) {
+        finding_say(finding, "op", "%s", site->sources[site->source_count - 1]->op->name);
+    }
+    return finding;
+}
+
+int64_t finding_point_at(json_t *finding, const oprun_tensor *tensor, int64_t element) {
+    finding_say(finding, "tensor", "%s", tensor->name);
+    finding_say(finding, "shape", "%s", oprun_shape(tensor).text);
+    if (element < 0) {
+        return -1;
+    }
+    json_t *index = json_array();
+    int64_t row = -1;
+    for (int32_t axis = 0; axis < tensor->rank; axis++) {
+        int64_t position =
+            element / oprun_span(tensor, axis + 1, tensor->rank) % tensor->dims[axis];
+        json_array_append_new(index, json_integer(position));
+        row = axis == tensor->batch_axis ? position : row;
+    }
+    json_object_set_new(finding, "index", index);
+    return row;
+}
+
+json_t *finding_number(double value) {
+    return isfinite(value) ? json_real(value)
+                           : json_string(isnan(value) ? "nan"
+                                         : value > 0  ? "inf"
+                                                      : "-inf");
+}

@@ -1,0 +1,101 @@
+#include "history.h"
+
+#include <search.h>
+#include <stdlib.h>
+
+static const char plugin_name[] = "checker";
+
+static scan_function scan_for(const char *isa) {
+#if defined(__x86_64__)
+    return strcmp(isa, "avx512") == 0 ? scan_avx512
+           : strcmp(isa, "avx2") == 0 ? scan_avx2
+                                      : scan_portable;
+#else
+    (void)isa;
+    return scan_portable;
+#endif
+}
+
+static void shut_down(void *instance) {
+    checker *self = instance;
+    if (self->heap) {
+        self->is_stopping = true;
+        heap_check_all(self->heap, true);
+        leaks_report(self);
+        crash_stop(self);
+        heap_stop(self->heap);
+    }
+    if (self->skips + self->warnings > 0) {
+        oprun_error line;
+        oprun_describe(&line, "the checker gave %lld warnings and skipped %lld steps",
+                       (long long)self->warnings, (long long)self->skips);
+        self->host->notice(self->host, line.message);
+    }
+    while (self->plans) {
+        checker_forget(self, self->plans->plan);
+    }
+    history_clear(self);
+    tdestroy(self->owners, free);
+    json_decref(self->first.finding);
+    json_decref(self->pending.finding);
+    pthread_mutex_destroy(&self->lock);
+    free(self->options.text);
+    free(self);
+}
+
+static oprun_status init(const oprun_host *host, const char *text, void **out_instance,
+                         oprun_error *error) {
+    checker *self = malloc(sizeof *self);
+    if (!self) {
+        return oprun_fail(error, OPRUN_NO_MEMORY, "out of memory");
+    }
+    *self = (checker){.host = host,
+                      .name = plugin_name,
+                      .scan = scan_for(host->isa),
+                      .history_index = json_object(),
+                      .lock = PTHREAD_MUTEX_INITIALIZER};
+    oprun_status status = options_parse(text, &self->options, error);
+    if (status != OPRUN_OK) {
+        shut_down(self);
+        return status;
+    }
+    if (self->options.memory) {
+        watch_start(self);
+        crash_start(self);
+    }
+    *out_instance = self;
+    return OPRUN_OK;
+}
+
+static bool wants_fences(void *instance) {
+    return ((const checker *)instance)->options.memory;
+}
+
+static const oprun_interposer hooks = {
+    .size = sizeof hooks,
+    .wants_fences = wants_fences,
+    .before_step = checker_before_step,
+    .after_step = checker_after_step,
+    .forget = checker_forget,
+    .before_node = checker_before_node,
+    .after_node = checker_after_node,
+    .wrote = checker_wrote,
+    .enter = checker_enter,
+    .leave = checker_leave,
+    .allocate = checker_allocate,
+    .release = checker_release,
+};
+
+static const oprun_plugin plugin = {
+    .size = sizeof plugin,
+    .abi = OPRUN_ABI,
+    .name = plugin_name,
+    .help = "Finds the first node to give inf or NaN or to misuse memory, and says why",
+    .extensions = (const oprun_extension[]){{OPRUN_INTERPOSER, &hooks}, {0}},
+    .init = init,
+    .shutdown = shut_down,
+};
+
+const oprun_plugin *oprun_plugin_entry(void) {
+    return &plugin;
+}

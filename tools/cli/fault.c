@@ -1,0 +1,222 @@
+#include "core/base/file.h"
+#include "core/base/path.h"
+#include "core/train/replay.h"
+#include "tools/cli/app.h"
+#include "tools/cli/checking.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+oprun_status faults_write_to(app *self, const char *folder, const char *checkpoint,
+                             oprun_error *error) {
+    free(self->faults.folder);
+    free(self->faults.checkpoint);
+    self->faults.folder = folder ? strdup(folder) : NULL;
+    self->faults.checkpoint = checkpoint ? strdup(checkpoint) : NULL;
+    return !folder == !self->faults.folder && !checkpoint == !self->faults.checkpoint
+               ? OPRUN_OK
+               : no_memory(error);
+}
+
+const finding *fault_behind(const app *self, const oprun_error *error) {
+    for (const finding *found = atomic_load(&self->faults.findings); found; found = found->next) {
+        if (memmem(error->message, strlen(error->message), found->text,
+                   strcspn(found->text, "\n"))) {
+            return found;
+        }
+    }
+    return NULL;
+}
+
+static oprun_status write_details(const app *self, pool *scratch, const finding *found,
+                                  oprun_error *error) {
+    const char *path = path_join(scratch, self->faults.folder, "finding.json");
+    char *text = json_dumps(found->details, JSON_INDENT(2) | JSON_REAL_PRECISION(9));
+    oprun_status status =
+        path && text ? file_make_folder(self->faults.folder, error) : no_memory(error);
+    if (status == OPRUN_OK) {
+        status = file_replace(path, (file_part[]){{text, strlen(text)}, {"\n", 1}}, 2, error);
+    }
+    free(text);
+    return status;
+}
+
+static bool is_in_reader(const finding *found) {
+    return strcmp(json_text_at(found->details, "phase"), "read") == 0;
+}
+
+/* A reader that crashed did so beside a step that may be anywhere in its updates. */
+static bool state_is_whole(const app *self, const finding *found) {
+    if (found && ((found->flags & OPRUN_FINDING_TAINTS) ||
+                  ((found->flags & OPRUN_FINDING_FATAL) && is_in_reader(found)))) {
+        return false;
+    }
+    return self->session && !self->session->tainted;
+}
+
+/* With no one batch to blame, the replay trains on from the last whole state. */
+static oprun_status save_for_training(app *self, json_t *notes, const char *path,
+                                      oprun_error *error) {
+    model *start = NULL;
+    oprun_status status = access(self->faults.checkpoint, F_OK) == 0
+                              ? model_load(self->faults.checkpoint, &start, error)
+                              : app_load_graph(self, &start, error);
+    if (status == OPRUN_OK) {
+        start->progress.precision = self->model->progress.precision;
+        status =
+            json_object_set_new(start->document, "replay", json_pack("{s:O}", "notes", notes)) == 0
+                ? model_save(start, path, error)
+                : no_memory(error);
+    }
+    model_destroy(start);
+    return status;
+}
+
+json_t *fault_notes(const app *self, const finding *found) {
+    pool scratch = {0};
+    json_t *notes = json_pack("{s:O, s:s}", "finding", found->details, "check",
+                              checking_for_replay(&scratch, &self->arguments));
+    pool_clear(&scratch);
+    return notes;
+}
+
+/* `*out_path` stays NULL if there is nothing to replay. */
+static oprun_status write_replay(app *self, pool *scratch, const finding *found,
+                                 const char **out_path, oprun_error *error) {
+    bool has_batch =
+        state_is_whole(self, found) && !is_in_reader(found) && self->session->failure.work;
+    if (self->arguments.command->bit == FOR_REPLAY || (!has_batch && !self->faults.checkpoint)) {
+        return OPRUN_OK;
+    }
+    const char *path = path_join(scratch, self->faults.folder, "replay.bin");
+    json_t *notes = fault_notes(self, found);
+    oprun_status status = !path || !notes ? no_memory(error)
+                          : has_batch     ? replay_save(self->session, notes, path, error)
+                                          : save_for_training(self, notes, path, error);
+    json_decref(notes);
+    *out_path = status == OPRUN_OK ? path : NULL;
+    return status;
+}
+
+static void save_checkpoint(app *self, const finding *found, oprun_error *out_line) {
+    oprun_error cause;
+    if (!state_is_whole(self, found)) {
+        oprun_describe(out_line, "%s", self->session ? "tainted by the fault, so not saved" : "");
+    } else if (!self->faults.checkpoint) {
+        oprun_describe(out_line, "untouched");
+    } else if (model_save(self->model, self->faults.checkpoint, &cause) == OPRUN_OK) {
+        oprun_describe(out_line, "untouched, and saved after step %lld in %s",
+                       (long long)self->model->progress.step, self->faults.checkpoint);
+    } else {
+        oprun_describe(out_line, "untouched, but %s", cause.message);
+    }
+}
+
+static void write_up(app *self, const finding *found, oprun_error *state) {
+    pool scratch = {0};
+    oprun_error cause;
+    const char *replay = NULL;
+    if (self->faults.folder && (write_details(self, &scratch, found, &cause) != OPRUN_OK ||
+                                write_replay(self, &scratch, found, &replay, &cause) != OPRUN_OK)) {
+        error_append(state, "\n          %s", cause.message);
+    }
+    if (replay) {
+        error_append(state, "; repeat it with: oprun replay %s", replay);
+        LIST_EACH (char, request, &self->arguments.plugins) {
+            if (!checking_is_request(request)) {
+                error_append(state, " --plugin %s", request);
+            }
+        }
+    }
+    console_line(&self->console, "oprun: %s%s%s", found->text,
+                 *state->message ? "\n  state   " : "", state->message);
+    pool_clear(&scratch);
+}
+
+static void on_finding(void *context, const oprun_finding *reported) {
+    app *self = context;
+    finding *found = malloc(sizeof *found + strlen(reported->text) + 1);
+    if (!found) {
+        console_line(&self->console, "oprun: %s", reported->text);
+        return;
+    }
+    found->flags = reported->flags;
+    found->details = json_loads(reported->json, 0, NULL);
+    memcpy(found->text, reported->text, strlen(reported->text) + 1);
+    found->next = atomic_load(&self->faults.findings);
+    while (!atomic_compare_exchange_weak(&self->faults.findings, &found->next, found)) {
+    }
+    if (found->flags & OPRUN_FINDING_FATAL) {
+        oprun_error state;
+        save_checkpoint(self, found, &state);
+        write_up(self, found, &state);
+        _exit(OPRUN_FAULT);
+    }
+}
+
+void faults_listen(app *self) {
+    self->plugins->on_finding = on_finding;
+    self->plugins->finding_context = self;
+}
+
+/* The step changed nothing, so it can be run again, and the run so far paid nothing for this. */
+static const finding *repeat_under_checker(app *self, oprun_error *error) {
+    session *run = self->session;
+    while (self->loop.active_reqs.count > 0) {
+        uv_run(&self->loop, UV_RUN_ONCE); /* no reader may be at work while a plugin loads */
+    }
+    oprun_error second;
+    void *request[] = {"checker:numerics"};
+    if (registry_load(self->plugins, &(list){0}, &(list){request, 1, 1}, &second) != OPRUN_OK) {
+        error_append(error, "\n  the checker could tell more, but %s", second.message);
+        return NULL;
+    }
+    run->clock = run->failure.clock;
+    if (session_run(run, run->failure.work, run->failure.feeds, &second) == OPRUN_OK) {
+        error_append(error, "\n  it did not recur under the checker: suspect a race or damaged "
+                            "memory, and run with --check");
+        return NULL;
+    }
+    return fault_behind(self, &second);
+}
+
+void fault_conclude(app *self, oprun_status status, oprun_error *error) {
+    const finding *found = status == OPRUN_FAULT ? fault_behind(self, error) : NULL;
+    oprun_error state = {""};
+    if (found || self->faults.checkpoint) {
+        save_checkpoint(self, found, &state);
+    }
+    if (status == OPRUN_FAULT && !found && state_is_whole(self, NULL) &&
+        self->session->failure.work && !registry_plugin(self->plugins, "checker")) {
+        found = repeat_under_checker(self, error);
+    }
+    if (found) {
+        write_up(self, found, &state);
+    } else {
+        console_line(&self->console, "oprun: %s%s%s", error->message,
+                     *state.message ? "\n  state   " : "", state.message);
+    }
+}
+
+oprun_status faults_finish(app *self, oprun_status status) {
+    finding *found = atomic_load(&self->faults.findings);
+    while (found) {
+        finding *earlier = found->next;
+        if (status == OPRUN_OK && !earlier) {
+            pool scratch = {0};
+            oprun_error cause;
+            console_line(&self->console, "oprun: %s", found->text);
+            if (self->faults.folder && write_details(self, &scratch, found, &cause) != OPRUN_OK) {
+                console_line(&self->console, "oprun: %s", cause.message);
+            }
+            pool_clear(&scratch);
+            status = OPRUN_FAULT;
+        }
+        json_decref(found->details);
+        free(found);
+        found = earlier;
+    }
+    free(self->faults.folder);
+    free(self->faults.checkpoint);
+    return status;
+}
