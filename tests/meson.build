@@ -12,7 +12,9 @@ support = declare_dependency(
 
 # Each folder adds an entry with `sources`, and perhaps `dependencies`, `link_with` and `depends`.
 test_specs = {}
-foreach folder : ['core', 'kit', 'ops', 'readers', 'text', 'cli', 'images', 'checker', 'network']
+foreach folder : [
+  'core', 'kit', 'ops', 'readers', 'text', 'cli', 'images', 'checker', 'network', 'optimizers',
+]
   subdir(folder)
 endforeach
 
