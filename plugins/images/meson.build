@@ -1,8 +1,8 @@
 plugin_specs += {
   'images': {
     'sources': files(
-      'catalog.c', 'exif.c', 'folder.c', 'jpeg.c', 'list.c', 'picture.c', 'plugin.c', 'png.c',
-      'resample.c', 'settings.c', 'view.c',
+      'catalog.c', 'columns.c', 'exif.c', 'folder.c', 'jpeg.c', 'list.c', 'picture.c', 'plugin.c',
+      'png.c', 'resample.c', 'settings.c', 'view.c',
     ),
     'dependencies': [
       kit_data,

@@ -67,19 +67,26 @@ static colour blend_pixels(const float *line, const taps *filter) {
     return sum;
 }
 
-static void store_pixel(const oprun_tensor *target, int64_t index, const levels *scale,
-                        colour pixel) {
-    if (target->dims[1] == 1) {
-        pixel[0] = 0.299f * pixel[0] + 0.587f * pixel[1] + 0.114f * pixel[2]; /* ITU-R BT.601 */
+/* Writes `count` pixels to each channel of `target`, from `start` on and `step` apart. */
+static void store_pixels(colour *pixels, int64_t count, const levels *scale,
+                         const oprun_tensor *target, int64_t start, int64_t step) {
+    for (int64_t x = 0; target->dims[1] == 1 && x < count; x++) {
+        colour luma = pixels[x] * (colour){0.299f, 0.587f, 0.114f, 0}; /* ITU-R BT.601 */
+        pixels[x][0] = luma[0] + luma[1] + luma[2];
     }
-    int64_t plane = target->dims[2] * target->dims[3];
     for (int channel = 0; channel < target->dims[1]; channel++) {
-        float value = pixel[channel] * scale->gain[channel] + scale->bias[channel];
+        int64_t first = start + channel * oprun_span(target, 2, 4);
+        float gain = scale->gain[channel];
+        float bias = scale->bias[channel] + (target->type == OPRUN_U8 ? 0.5f : 0);
         if (target->type == OPRUN_F32) {
-            ((float *)target->data)[index + channel * plane] = value;
+            float *values = (float *)target->data + first;
+            for (int64_t x = 0; x < count; x++) {
+                values[x * step] = pixels[x][channel] * gain + bias;
+            }
         } else {
-            oprun_store(target, index + channel * plane,
-                        target->type == OPRUN_U8 ? value + 0.5 : value);
+            for (int64_t x = 0; x < count; x++) {
+                oprun_store(target, first + x * step, pixels[x][channel] * gain + bias);
+            }
         }
     }
 }
@@ -89,8 +96,9 @@ oprun_status resample(const picture *source, const viewport *box, const levels *
     taps *across = make_filter(box->x, source->shrink, source->columns);
     taps *down = make_filter(box->y, source->shrink, source->rows);
     float *line = malloc((size_t)(3 * source->columns + 1) * sizeof *line);
+    colour *pixels = calloc((size_t)box->x.samples, sizeof *pixels);
     oprun_status status = OPRUN_OK;
-    if (!across || !down || !line) {
+    if (!across || !down || !line || !pixels) {
         status = oprun_fail(error, OPRUN_NO_MEMORY, "no memory to resize it");
         goto cleanup;
     }
@@ -105,15 +113,16 @@ oprun_status resample(const picture *source, const viewport *box, const levels *
             add_row(source->pixels + 3 * ((down[y].first + tap) * source->columns + left),
                     down[y].weights[tap], count, line);
         }
+        for (int64_t x = 0; x < box->x.samples; x++) {
+            pixels[box->turn.mirrors_x ? box->x.samples - 1 - x : x] =
+                blend_pixels(line + 3 * (across[x].first - left), &across[x]);
+        }
         int64_t start = row * oprun_span(target, 1, 4) +
                         (box->turn.mirrors_y ? box->y.samples - 1 - y : y) * y_stride;
-        for (int64_t x = 0; x < box->x.samples; x++) {
-            int64_t offset = (box->turn.mirrors_x ? box->x.samples - 1 - x : x) * x_stride;
-            store_pixel(target, start + offset, scale,
-                        blend_pixels(line + 3 * (across[x].first - left), &across[x]));
-        }
+        store_pixels(pixels, box->x.samples, scale, target, start, x_stride);
     }
 cleanup:
+    free(pixels);
     free(line);
     free(down);
     free(across);

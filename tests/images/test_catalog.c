@@ -33,6 +33,7 @@ static const char *const spellings[] = {
     "My photos;;\n\nfile;a;b;\n\"a.jpg\";\"3\";\"-1\";\n;;;\nsub/my \"b\", 2;0;2;\n",
     "# a comment\n  a.jpg   3 \t -1  \nsub\\my \"b\", 2  0  2\n\n\n",
     "a.jpg, 3.0, -1.0\rsub/my \"b\", 2, +0, 2e0\r",
+    "Group,path,note,label\n-1,a.jpg,\"dark, blurred\",3\n2,\"sub/my \"\"b\"\", 2\",,0\n",
     NULL, /* the first, gzipped */
 };
 
@@ -63,8 +64,10 @@ static const char *const bad_lists[][2] = {
     {"a.jpg 1 2.5\n", "column 3: '2.5' is not"},
     {"a.jpg 1 3000000000\n", "the i32 input 'group'"},
     {"a.jpg 1 2\npath label group\n", "list line 2: column 3"},
-    {"path,group,label\na.jpg,1,2\n",
-     "column 2 is headed 'group', but would fill the input 'label'"},
+    {"path,group,other\na.jpg,1,2\n",
+     "line 1: the column headed 'group' would fill the input 'label'"},
+    {"group,label,path\n1,2,a, b.jpg\n", "line 2: it lacks a path or label, or has more than"},
+    {"id,path,group,label\n7,a.jpg,1,x\n", "line 2: column 4: 'x'"},
     {"sub 1 2\n", "it is not a file"},
     {"path label group\n", "list has no images"},
 };
@@ -88,6 +91,19 @@ START_TEST(an_input_may_take_several_labels) {
     ck_assert_int_eq(oprun_load_integer(&data.batch[2], 0), 7);
     ck_assert_str_eq(reading_locate(&data, 0),
                      text_of("%s (%s line 1)", image_path("rgb.jpg"), path));
+    reading_close(&data);
+}
+END_TEST
+
+/* pandas writes its index first, under an empty heading. */
+START_TEST(a_header_that_names_the_inputs_chooses_the_columns) {
+    place_listed_images();
+    const char *path = scratch_text("set/list", _i == 0 ? ",file,label,group\n0,a.jpg,3,1\n"
+                                                        : "\tfile\tlabel\tgroup\n0\ta.jpg\t3\t1\n");
+    oprun_error error;
+    reading data = two_labels();
+    ASSERT_OK(images_read_all(&data, path, "", &error));
+    ck_assert_str_eq(rows_of(&data), "set/a.jpg  3 1; ");
     reading_close(&data);
 }
 END_TEST
@@ -148,6 +164,7 @@ void add_catalog_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_bad_list_is_refused_with_its_line, 0,
                         sizeof bad_lists / sizeof *bad_lists);
     tcase_add_test(tests, an_input_may_take_several_labels);
+    tcase_add_loop_test(tests, a_header_that_names_the_inputs_chooses_the_columns, 0, 2);
     tcase_add_test(tests, a_folder_gives_its_classes_in_order_and_passes_over_strays);
     tcase_add_test(tests, a_flat_folder_serves_only_where_no_label_is_wanted);
     tcase_add_test(tests, bad_rows_are_skipped_and_counted_on_request);
