@@ -33,7 +33,9 @@ oprun_status carried_input(graph *target, carried_kind kind, const char *owner,
     if (!(input.name = pool_format(&target->pool, "%s%s", prefixes[kind], owner))) {
         return no_memory(error);
     }
-    *out_value = graph_find(target, input.name);
-    return *out_value ? OPRUN_OK
-                      : graph_add_external(target, VALUE_INPUT, &input, out_value, error);
+    if ((*out_value = graph_find(target, input.name))) {
+        return OPRUN_OK;
+    }
+    OPRUN_TRY(graph_add_external(target, VALUE_INPUT, &input, out_value, error));
+    return graph_name_value(target, *out_value, input.name, error);
 }

@@ -53,11 +53,11 @@ static bool only_combines(const graph_node *node) {
     return true;
 }
 
-/* With a batch of one row, a row and a summary look alike once a reshape has lost the batch axis.
- */
-static bool has_one_row(const graph *target) {
-    const graph_value *first = target->externals.count > 0 ? target->externals.items[0] : NULL;
-    return first && first->tensor.rank > 0 && first->tensor.dims[0] == 1;
+/* In a batch of one row, a row looks like a summary once a reshape has lost the batch axis. */
+static bool counts_one_row(const graph *target, const graph_value *value) {
+    const oprun_tensor *first_input = target->externals.items[0];
+    return summary_count(value) && value->producer->inputs[0]->rank > 0 && first_input->rank > 0 &&
+           first_input->dims[0] == 1;
 }
 
 oprun_status graph_find_summaries(graph *target, const list *values, list *out_summaries,
@@ -74,7 +74,7 @@ oprun_status graph_find_summaries(graph *target, const list *values, list *out_s
         if (!value->note) {
             continue;
         }
-        if (!node || !only_combines(node) || (summary_count(value) && has_one_row(target))) {
+        if (!node || !only_combines(node) || counts_one_row(target, value)) {
             done = list_has(out_summaries, value) || list_push(&target->pool, out_summaries, value);
         } else if (node->mark++ == 0) {
             for (int32_t i = 0; i < node->about.input_count; i++) {

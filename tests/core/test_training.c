@@ -7,12 +7,16 @@ enum {
 };
 static float features[ROWS][2] = {{1, 0}, {0, 2}, {3, 1}, {-1, 1}, {2, 2}, {0, -3}, {1, 4}};
 static int64_t labels[ROWS] = {0, 1, 0, -1, -1, -1, 0};
+static int64_t nodes_of_split[2] = {100000, 5};
+static int splits_opened;
 
 static oprun_status rows_open(void *instance, oprun_dataset *dataset, void **out_state,
                               oprun_error *error) {
     (void)instance;
     (void)error;
     dataset->rows = ROWS;
+    dataset->bind(dataset, "unused", -1);
+    dataset->bind(dataset, "nodes", nodes_of_split[splits_opened++ % 2]);
     *out_state = NULL;
     return OPRUN_OK;
 }
@@ -27,8 +31,30 @@ static oprun_status rows_read(void *state, const oprun_batch *rows, oprun_error 
 
 static const oprun_reader reader = {sizeof reader, .name = "rows", .open = rows_open,
                                     .read = rows_read};
+
+/* Stands in for identity once `skips` is set, and gives up the second step. */
+static bool skips;
+
+static bool skipping_query(const oprun_node *node, oprun_needs *out_needs) {
+    (void)node;
+    (void)out_needs;
+    return skips;
+}
+
+static oprun_status skipping_run(const oprun_call *call, oprun_error *error) {
+    memcpy(call->outputs[0]->data, call->inputs[0]->data, oprun_bytes(call->inputs[0]));
+    return call->clock->step == 1 ? oprun_fail(error, OPRUN_SKIPPED, "skipped") : OPRUN_OK;
+}
+
+static const oprun_kernel skipping = {.size = sizeof skipping,
+                                      .priority = 100,
+                                      .op = "identity",
+                                      .name = "skipping",
+                                      .query = skipping_query,
+                                      .run = skipping_run};
 static const oprun_plugin rows_plugin = {
     sizeof rows_plugin, OPRUN_ABI, "rows",
+    .kernels = (const oprun_kernel *const[]){&skipping, NULL},
     .extensions = (const oprun_extension[]){{OPRUN_READER, &reader}, {0}}};
 
 #define VARIABLE(name, kind, value)                                                                \
@@ -66,10 +92,14 @@ static test_runtime *runtime;
 static session *run;
 static trainer *coach;
 
-static oprun_status start(const char *nodes, const char *attrs, oprun_error *error) {
+static oprun_status start_model(model *source, oprun_error *error) {
     runtime = test_runtime_start((test_runtime_options){.extra = &rows_plugin});
-    run = start_session(runtime, classifier(nodes, attrs), 0);
+    run = start_session(runtime, source, 0);
     return trainer_create(run, &coach, error);
+}
+
+static oprun_status start(const char *nodes, const char *attrs, oprun_error *error) {
+    return start_model(classifier(nodes, attrs), error);
 }
 
 static void stop(void) {
@@ -167,6 +197,76 @@ START_TEST(the_refresh_weights_batches_by_rows_and_spares_the_live_model) {
 }
 END_TEST
 
+START_TEST(a_skipped_step_uses_up_its_rows_and_nothing_else) {
+    static const char *const names[] = {"w", "sgd/momentum/w", "mean", "swa/average/w",
+                                        "swa/count/w"};
+    oprun_error error;
+    skips = true;
+    ASSERT_OK(start("{'op': 'bn', 'inputs': ['x', null, null, 'mean', 'var'], 'outputs': ['a']},"
+                    "{'op': 'identity', 'inputs': ['a'], 'outputs': ['scaled']}",
+                    _i == 0 ? "'batch': 4" : "'batch': 2, 'accumulate': 2, 'drop_last': true",
+                    &error));
+    ASSERT_OK(trainer_step(coach, &error));
+    double before[5];
+    for (int i = 0; i < 5; i++) {
+        before[i] = stored(names[i], 0);
+    }
+    ASSERT_OK(trainer_step(coach, &error));
+    ck_assert(coach->skipped && isnan(coach->measures[0]) && isnan(coach->gradient_norm));
+    ck_assert(run->model->progress.step == 2 && run->model->progress.epoch == 1);
+    for (int i = 0; i < 5; i++) {
+        ck_assert_double_eq(stored(names[i], 0), before[i]);
+    }
+    ASSERT_OK(trainer_step(coach, &error));
+    ck_assert(!coach->skipped && stored("swa/count/w", 0) == 2);
+    stop();
+}
+END_TEST
+
+static model *embedder(int accumulate) {
+    return model_from_json(text_of(
+        "{'inputs': [{'name': 'x', 'type': 'f32', 'shape': ['batch', 2]},"
+        "            {'name': 'id', 'type': 'i64', 'shape': ['batch']}],"
+        " 'variables': [{'name': 't', 'kind': 'weight', 'type': 'f32', 'shape': ['nodes', 2],"
+        "                'init': {'op': 'normal'}}],"
+        " 'nodes': [{'op': 'embedding', 'inputs': ['t', 'id'], 'outputs': ['a']},"
+        "   {'op': 'embedding', 'inputs': ['t', 'id'], 'outputs': ['b']},"
+        "   {'op': 'mul', 'inputs': ['a', 'b'], 'outputs': ['product']},"
+        "   {'op': 'reduce_mean', 'inputs': ['product'], 'outputs': ['loss']},"
+        "   {'op': 'constant', 'outputs': ['rate'], 'attrs': {'value': 0.1}}],"
+        " 'data': {'train': {'reader': 'rows', 'inputs': ['x', 'id']},"
+        "          'test': {'reader': 'rows', 'inputs': ['x', 'id']}},"
+        " 'recipe': {'loss': 'loss', 'attrs': {'batch': 3, 'accumulate': %d},"
+        "   'clip': {'op': 'clip_norm', 'attrs': {'limit': 1}},"
+        "   'optimizer': {'op': 'adam', 'inputs': ['rate']}}}",
+        accumulate));
+}
+
+START_TEST(a_step_holds_nothing_of_a_table_s_size) {
+    oprun_error error;
+    labels[3] = labels[4] = labels[5] = 99999;
+    ASSERT_OK(start_model(embedder(_i), &error));
+    ck_assert_int_eq(tensor_set_find(&run->model->tensors, "t")->dims[0], 100000);
+    double before = stored("t", 0);
+    ASSERT_OK(trainer_step(coach, &error));
+    ck_assert_double_eq_tol(fabs(stored("t", 0) - before), 0.1, 1e-5);
+    ck_assert_uint_lt(run->arena_bytes, 100000);
+    LIST_EACH (oprun_tensor, carried, &coach->accumulating.carried.tensors) {
+        ck_assert_int_lt(oprun_count(carried), 100);
+    }
+    stop();
+}
+END_TEST
+
+START_TEST(test_data_cannot_need_a_larger_table) {
+    oprun_error error;
+    nodes_of_split[1] = 100001;
+    ASSERT_FAILS(start_model(embedder(1), &error), OPRUN_INVALID,
+                 "test data: it makes nodes 100001");
+    stop();
+}
+END_TEST
+
 TCase *training_tests(void) {
     TCase *tests = tcase_create("training");
     tcase_add_loop_test(tests, a_test_pass_equals_one_big_batch, 1, 9);
@@ -175,5 +275,8 @@ TCase *training_tests(void) {
     tcase_add_test(tests, a_one_row_batch_is_refused_before_the_first_step);
     tcase_add_test(tests, a_shared_layer_updates_its_statistics_in_turn);
     tcase_add_test(tests, the_refresh_weights_batches_by_rows_and_spares_the_live_model);
+    tcase_add_loop_test(tests, a_skipped_step_uses_up_its_rows_and_nothing_else, 0, 2);
+    tcase_add_loop_test(tests, a_step_holds_nothing_of_a_table_s_size, 1, 3);
+    tcase_add_test(tests, test_data_cannot_need_a_larger_table);
     return tests;
 }

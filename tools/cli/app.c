@@ -118,8 +118,11 @@ oprun_status app_open(app *self, oprun_error *error) {
         OPRUN_TRY(checking_request(&self->pool, &self->arguments, error));
     }
     OPRUN_TRY(load_plugins(self, error));
-    return given->command->takes_graph && !self->model ? app_load_graph(self, &self->model, error)
-                                                       : OPRUN_OK;
+    if (given->command->takes_graph && !self->model) {
+        OPRUN_TRY(app_load_graph(self, &self->model, error));
+        model_review(self->model, self->plugins);
+    }
+    return OPRUN_OK;
 }
 
 oprun_status app_start(app *self, oprun_error *error) {
