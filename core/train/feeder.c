@@ -55,7 +55,14 @@ static oprun_status choose_reader(feeder *source, const json_t *stored, oprun_er
                                 json_object_get(stored, "attrs"), &source->dataset.attrs, error));
     const json_t *fallback = json_object_get(stored, "fallback");
     if (!fallback || !files_are_absent(source, stored)) {
+        source->run->has_files |= fallback != NULL;
         return OPRUN_OK;
+    }
+    /* A figure from made-up test data would say nothing about a model trained on real data. */
+    if (source->run->has_files) {
+        registry_notice(source->run->plugins, "%s: its files are absent, so it is left out",
+                        source->origin);
+        return OPRUN_SKIPPED;
     }
     registry_notice(source->run->plugins, "%s: its files are absent, so the reader '%s' stands in",
                     source->origin, json_text_at(fallback, "reader"));
@@ -213,7 +220,7 @@ oprun_status feeder_open(session *run, const char *split, int64_t batch_rows, fe
     if (status != OPRUN_OK) {
         error_prefix(error, "%s", source->origin ? source->origin : split);
         feeder_close(source);
-        return status;
+        return status == OPRUN_SKIPPED ? OPRUN_OK : status;
     }
     *out_feeder = source;
     return OPRUN_OK;

@@ -26,6 +26,7 @@ typedef struct session {
     char *arena;
     size_t arena_bytes;
     oprun_clock clock;       /* what the next run is told */
+    bool has_files;          /* a source that has a stand-in found its own files */
     bool tainted;            /* an update failed half way, so the variables must not be saved */
     session_failure failure; /* also describes a run while it is in flight */
 
