@@ -6,6 +6,8 @@
 
 static const char CANDIDATES[] = "\t;|,"; /* the later, the likelier to stand within a cell */
 
+static const char MINUS_SIGN[] = "\xe2\x88\x92";
+
 static bool name_separator(const char *name, char out_separator[3]) {
     const char *meant = strcmp(name, "auto") == 0                                      ? ""
                         : strcmp(name, "tab") == 0                                     ? "\t"
@@ -184,11 +186,18 @@ oprun_status cell_number(dialect *style, cell given, int64_t column, int32_t typ
     if (is_true || cell_equals(given, "false", 5, true)) {
         given = (cell){is_true ? "1" : "0", 1};
     }
+    char plain[64];
+    if (given.length < sizeof plain && strncmp(given.text, MINUS_SIGN, strlen(MINUS_SIGN)) == 0) {
+        int length =
+            snprintf(plain, sizeof plain, "-%.*s", (int)(given.length - strlen(MINUS_SIGN)),
+                     given.text + strlen(MINUS_SIGN));
+        given = (cell){plain, (size_t)length};
+    }
     char mark = memchr(given.text, ',', given.length) ? ',' : '.';
     number found = parse_cell(given, mark, type, out_element);
     if (!found.end) {
-        return oprun_fail(error, BAD_ROW, "column %lld: '%s' is not a number", shown,
-                          cell_shown(given).text);
+        return oprun_fail(error, BAD_ROW, "column %lld: '%s' is not a number%s", shown,
+                          cell_shown(given).text, mark == ',' ? "; digits may not be grouped" : "");
     }
     if (found.has_mark && style->is_mark_known && mark != style->mark) {
         return oprun_fail(error, BAD_ROW,

@@ -126,7 +126,7 @@ static oprun_status refuse_count(const sheet *self, bool has_header, int64_t wan
     } else if (count < wanted) {
         snprintf(advice, sizeof advice, "if that is not the separator, set 'separator'");
     }
-    return oprun_fail(error, has_header ? OPRUN_INVALID : BAD_ROW,
+    return oprun_fail(error, has_header && !self->holds_pairs ? OPRUN_INVALID : BAD_ROW,
                       "column %lld: the row has %lld column%s, not %lld, with %s as the separator; "
                       "%s",
                       (count < wanted ? count : wanted) + 1, count, count > 1 ? "s" : "",

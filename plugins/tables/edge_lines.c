@@ -26,10 +26,17 @@ static oprun_status add_id(edge_list *self, cell name, oprun_error *error) {
     return name_add(&self->ids, name, error);
 }
 
-/* Checks the id in `column`. For an integer, `*out_name` then points to `*out_row`. */
-static oprun_status parse_id(edge_list *self, id_kind kind, int column, int32_t *out_row,
+/* The source (0), target (1) or weight (2) of the row that was split last. */
+static cell cell_for(const edge_list *self, int role) {
+    int64_t column = self->columns[role];
+    return column >= 0 && column < self->style.count ? self->style.cells[column] : (cell){"", 0};
+}
+
+/* Checks the id at one end. For an integer, `*out_name` then points to `*out_row`. */
+static oprun_status parse_id(edge_list *self, id_kind kind, int end, int32_t *out_row,
                              cell *out_name, oprun_error *error) {
-    cell given = *out_name = self->style.cells[column];
+    int column = (int)self->columns[end];
+    cell given = *out_name = cell_for(self, end);
     if (kind == IDS_INTEGER) {
         *out_name = (cell){(const char *)out_row, sizeof *out_row};
         number found = number_parse(given.text, '.', OPRUN_I32, out_row);
@@ -53,48 +60,56 @@ static oprun_status parse_id(edge_list *self, id_kind kind, int column, int32_t 
     return OPRUN_OK;
 }
 
-static oprun_status parse_weight(edge_list *self, double *out_weight, oprun_error *error) {
-    int64_t wanted = self->data.dataset->attrs[WEIGHTS].integer;
-    int64_t count = self->style.count;
-    int64_t least = wanted == WEIGHTS_YES ? 3 : 2;
-    int64_t width = self->width > 0 ? self->width : count < least ? least : count;
-    if (wanted == WEIGHTS_AUTO ? count != width : count < least) {
+/* Unless attributes or a header say where the weight is, every column must be accounted for. */
+static oprun_status check_width(const edge_list *self, oprun_error *error) {
+    long long count = self->style.count;
+    long long width = self->width > 0 ? self->width : count < 2 ? 2 : count;
+    if (self->is_loose) {
+        return OPRUN_OK;
+    }
+    if (count != width) {
         return oprun_fail(
             error, BAD_ROW,
             "column %lld: the row has %lld column%s, not %lld, with %s as the separator",
-            (long long)(count < width ? count : width) + 1, (long long)count, count > 1 ? "s" : "",
-            (long long)width, separator_shown(&self->style).text);
+            (count < width ? count : width) + 1, count, count > 1 ? "s" : "", width,
+            separator_shown(&self->style).text);
     }
-    if (wanted == WEIGHTS_AUTO && count > 3) {
+    if (count > 3) {
         return oprun_fail(error, BAD_ROW,
                           "column 4: an edge is two ids and perhaps a weight; to ignore further "
                           "columns, set weights=\"yes\" or \"no\"");
     }
+    return OPRUN_OK;
+}
+
+static oprun_status parse_weight(edge_list *self, double *out_weight, oprun_error *error) {
+    int64_t column = self->columns[2];
     *out_weight = 1;
-    if (wanted == WEIGHTS_NO || count == 2) {
+    if (column < 0 || (!self->is_loose && self->style.count == 2)) {
         return OPRUN_OK;
     }
-    OPRUN_TRY(cell_number(&self->style, self->style.cells[2], 2, OPRUN_F64, out_weight, error));
+    OPRUN_TRY(cell_number(&self->style, cell_for(self, 2), column, OPRUN_F64, out_weight, error));
     if (!self->weight_field && !(*out_weight >= 0 && *out_weight <= 1e100)) {
-        return oprun_fail(error, BAD_ROW,
-                          "column 3: the weight is %g; to draw edges by it, it must be from 0 to "
-                          "1e100",
-                          *out_weight);
+        return oprun_fail(
+            error, BAD_ROW,
+            "column %lld: the weight is %g; to draw edges by it, it must be from 0 to 1e100",
+            (long long)column + 1, *out_weight);
     }
     return OPRUN_OK;
 }
 
-static int numeric_ids(const dialect *style) {
-    return style->count < 2 ? 0 : cell_is_number(style->cells[0]) + cell_is_number(style->cells[1]);
+static int numeric_ids(const edge_list *self) {
+    return cell_is_number(cell_for(self, 0)) + cell_is_number(cell_for(self, 1));
 }
 
 /* Stores the row that was split last. */
 static oprun_status take_edge(edge_list *self, oprun_error *error) {
+    OPRUN_TRY(check_width(self, error));
     edge item = {corpus_origin(&self->data), .weight_before = bits_of_sum(self->total_weight)};
     OPRUN_TRY(parse_weight(self, &item.weight, error));
-    id_kind kind = self->kind != IDS_UNKNOWN       ? self->kind
-                   : numeric_ids(&self->style) > 0 ? IDS_INTEGER
-                                                   : IDS_TEXT;
+    id_kind kind = self->kind != IDS_UNKNOWN ? self->kind
+                   : numeric_ids(self) > 0   ? IDS_INTEGER
+                                             : IDS_TEXT;
     cell names[2];
     for (int end = 0; end < 2; end++) {
         OPRUN_TRY(parse_id(self, kind, end, &item.rows[end], &names[end], error));
@@ -120,42 +135,60 @@ static oprun_status take_edge(edge_list *self, oprun_error *error) {
     return store_append(&self->data.rows, &item, 1, samples, error);
 }
 
-static bool has_usual_names(const dialect *style) {
-    static const char *const names[][2] = {
-        {"source", "target"},      {"from", "to"},       {"src", "dst"},
-        {"src", "dest"},           {"node1", "node2"},   {"head", "tail"},
-        {"source", "destination"}, {"node_1", "node_2"},
-    };
-    for (size_t pair = 0; pair < sizeof names / sizeof *names; pair++) {
-        if (cell_equals(style->cells[0], names[pair][0], strlen(names[pair][0]), true) &&
-            cell_equals(style->cells[1], names[pair][1], strlen(names[pair][1]), true)) {
-            return true;
+/* The first column that has one of the `names`, which '|' ends; or -1. */
+static int64_t column_named(const dialect *style, const char *names) {
+    for (const char *end; (end = strchr(names, '|')); names = end + 1) {
+        for (int64_t column = 0; column < style->count; column++) {
+            if (cell_equals(style->cells[column], names, (size_t)(end - names), true)) {
+                return column;
+            }
         }
     }
-    return false;
+    return -1;
+}
+
+/* Follows a header that names both ends, and tells whether the row is one. */
+static bool follow_header(edge_list *self) {
+    const dialect *style = &self->style;
+    int64_t source = column_named(style, "source|src|from|node1|node_1|head|");
+    int64_t target = column_named(style, "target|dst|dest|destination|to|node2|node_2|tail|");
+    int64_t weight = column_named(style, "weight|");
+    if (source < 0 || target < 0) {
+        return false;
+    }
+    /* pandas and R write the row numbers first, under no name. */
+    int64_t first = style->cells[0].length == 0;
+    if (weight < 0 && (self->is_loose || style->count - first == 3)) {
+        for (weight = first; weight == source || weight == target;) {
+            weight++;
+        }
+    }
+    self->is_loose |= weight >= 0 || style->count - first == 2;
+    self->columns[0] = source;
+    self->columns[1] = target;
+    self->columns[2] = self->columns[2] < 0 ? -1 : weight;
+    return true;
 }
 
 static oprun_status take_first_row(edge_list *self, const char *line, oprun_error *error) {
-    const dialect *style = &self->style;
-    const oprun_value *attrs = self->data.dataset->attrs;
+    int64_t header = self->data.dataset->attrs[HEADER].integer;
     OPRUN_TRY(dialect_split_first(&self->style, line, true, error));
-    if (style->count == 0) {
+    if (self->style.count == 0) {
         return OPRUN_OK;
     }
-    bool may_be_header =
-        attrs[HEADER].integer == HEADER_AUTO && style->count > 1 && numeric_ids(style) == 0;
-    if (attrs[HEADER].integer != HEADER_YES && !may_be_header) {
+    cell weight = cell_for(self, 2);
+    bool may_be_header = header == HEADER_AUTO && self->style.count > 1 && numeric_ids(self) == 0 &&
+                         !cell_is_number(weight);
+    if (header != HEADER_YES && !may_be_header) {
         return take_edge(self, error);
     }
-    self->width = style->count;
-    bool is_header = !may_be_header || has_usual_names(style) ||
-                     (style->count > 2 && attrs[WEIGHTS].integer != WEIGHTS_NO &&
-                      !cell_is_number(style->cells[2]));
-    self->held_line = self->data.lines.number;
-    if (!is_header && !(self->held = strdup(line))) {
-        return oprun_fail(error, OPRUN_NO_MEMORY, "no memory for a line");
+    self->width = self->style.count;
+    if (follow_header(self) || header == HEADER_YES || weight.length > 0) {
+        return OPRUN_OK;
     }
-    return OPRUN_OK;
+    self->held_line = self->data.lines.number;
+    self->held = strdup(line);
+    return self->held ? OPRUN_OK : oprun_fail(error, OPRUN_NO_MEMORY, "no memory for a line");
 }
 
 /* Takes the held row as an edge, under its own line number. */
@@ -163,6 +196,7 @@ static oprun_status take_held(edge_list *self, oprun_error *error) {
     char *line = self->held;
     int64_t current = self->data.lines.number;
     self->held = NULL;
+    self->starts_with_words |= self->ids.count == 0;
     self->data.lines.number = self->held_line;
     oprun_status status = dialect_split(&self->style, line, error);
     status = status == OPRUN_OK ? take_edge(self, error) : status;
@@ -181,7 +215,7 @@ static oprun_status take_edge_line(corpus *data, char *line, oprun_error *error)
     if (self->style.count == 0) {
         return OPRUN_OK;
     }
-    if (self->held && numeric_ids(&self->style) == 2 && self->kind != IDS_TEXT) {
+    if (self->held && numeric_ids(self) > 0 && self->kind != IDS_TEXT) {
         free(self->held);
         self->held = NULL;
     } else if (self->held) {
@@ -195,6 +229,13 @@ static void begin_edges(corpus *data) {
     edge_list *self = (edge_list *)data;
     dialect_begin(&self->style, data);
     self->width = 0;
+    self->is_loose = data->dataset->attrs[WEIGHTS].integer != WEIGHTS_AUTO;
+    for (int role = 0; role < 3; role++) {
+        self->columns[role] = role;
+    }
+    if (data->dataset->attrs[WEIGHTS].integer == WEIGHTS_NO) {
+        self->columns[2] = -1;
+    }
 }
 
 static oprun_status end_edges(corpus *data, oprun_error *error) {
@@ -259,6 +300,14 @@ oprun_status edges_scan(edge_list *self, oprun_error *error) {
                       "%s: its %lld ids are text, and get rows in the order in which they first "
                       "occur; set id_file to save that list",
                       first, (long long)self->nodes);
+    }
+    if (self->starts_with_words && self->ids.count > 8 &&
+        self->degrees[0] + self->degrees[1] == 2 * self->first_weight) {
+        corpus_notice(data,
+                      "%s: '%s' and '%s' occur only in the first row, which is taken for an edge; "
+                      "if it is a header, set header=\"yes\"",
+                      first, cell_shown(name_at(&self->ids, 0)).text,
+                      cell_shown(name_at(&self->ids, 1)).text);
     }
     return self->kind == IDS_TEXT && *path && !self->has_fixed_ids ? write_ids(self, path, error)
                                                                    : OPRUN_OK;

@@ -32,9 +32,12 @@ typedef struct edge_list {
     int32_t weight_field;
 
     dialect style;
-    int64_t width; /* columns in this file; 0 until its first row */
-    char *held;    /* a first row of words, until the next tells whether it is a header */
+    int64_t width;      /* columns in this file; 0 until its first row */
+    int64_t columns[3]; /* of the source, the target and the weight; -1 for none */
+    bool is_loose;      /* other columns are ignored */
+    char *held;         /* a first row of words, until the next tells whether it is a header */
     int64_t held_line;
+    bool starts_with_words; /* the very first edge might have been a header */
 
     id_kind kind;
     bool has_fixed_ids; /* from id_file */

@@ -212,16 +212,16 @@ static oprun_status take_letor_line(corpus *data, char *line, oprun_error *error
     cell first = next_word((cell){line, 0});
     cell second = next_word(first);
     int64_t ignored = 0;
-    if (!self->is_letor && (is_query_id(second) || split_feature(second, &ignored)) &&
-        split_feature(next_word(second), &ignored)) {
+    if (is_query_id(second) || (!self->is_letor && split_feature(second, &ignored) &&
+                                split_feature(next_word(second), &ignored))) {
         self->is_letor = true;
         data->lines.quote_after = NULL;
     }
-    if (first.length == 0 && (self->is_letor || strstr(line, "qid:"))) {
+    /* In a table, '#' may start an id. */
+    if (first.length == 0 && (self->is_letor || strstr(line, "qid:") || !strpbrk(line, "\t,;"))) {
         return OPRUN_OK;
     }
-    bool is_document = self->is_letor || (is_query_id(second) && !next_word(second).length);
-    return is_document ? take_document(self, first, error) : take_pair(self, line, error);
+    return self->is_letor ? take_document(self, first, error) : take_pair(self, line, error);
 }
 
 static oprun_status end_letor(corpus *data, oprun_error *error) {

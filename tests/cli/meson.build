@@ -6,3 +6,10 @@ test_specs += {
     'depends': [oprun] + odd_plugins,
   },
 }
+test_specs += {
+  'ranking_and_graphs': {
+    'sources': command_sources + files('test_ranking_and_graphs.c'),
+    'dependencies': [kit_data],
+    'depends': [oprun],
+  },
+}

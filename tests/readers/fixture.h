@@ -19,6 +19,7 @@ typedef struct reading {
     oprun_tensor *pointers[MOST_FIELDS];
     oprun_dataset dataset;
     void *state;
+    int64_t nodes; /* the size that the reader bound */
 
     /* The latest batch. */
     oprun_tensor batch[MOST_FIELDS];
@@ -36,10 +37,20 @@ oprun_status reading_read(reading *self, oprun_batch request, oprun_error *error
 const char *reading_locate(const reading *self, int64_t row_id);
 void reading_close(reading *self);
 
+/* Opens a text reader on a scratch file `data` that holds `text`, unless that is NULL; `attrs` are
+ * further members. */
+oprun_status reading_open_text(reading *self, const char *reader, const char *text,
+                               const char *attrs, oprun_error *error);
+/* One epoch in order, as "1 2 | 3; 4 5 | 6": elements, then fields, then rows. */
+const char *reading_as_text(reading *self);
+
 /* One of the files that make_files.py wrote. */
 const char *sample_path(const char *name);
 
 void add_convert_tests(TCase *tests);
+void add_csv_tests(TCase *tests);
+void add_edge_tests(TCase *tests);
+void add_letor_tests(TCase *tests);
 void add_format_tests(TCase *tests);
 void add_shuffle_tests(TCase *tests);
 void add_synthetic_tests(TCase *tests);

@@ -7,7 +7,8 @@ Suite *test_suite(void) {
     } parts[] = {
         {"convert", add_convert_tests}, {"formats", add_format_tests},
         {"shuffle", add_shuffle_tests}, {"synthetic", add_synthetic_tests},
-        {"table", add_table_tests},
+        {"table", add_table_tests},     {"csv", add_csv_tests},
+        {"edges", add_edge_tests},      {"letor", add_letor_tests},
     };
     Suite *suite = suite_create("readers");
     for (size_t index = 0; index < sizeof parts / sizeof *parts; index++) {

@@ -2,8 +2,8 @@
 """Time a training step in oprun and in PyTorch, and print a table with the ratios.
 
 The two take turns, each run in a process of its own, so that a machine whose speed drifts treats
-them alike. PyTorch gets tcmalloc if it is installed, fused SGD, and the fastest of its variants.
-Making its batches is not timed.
+them alike. PyTorch gets tcmalloc if it is installed, the fastest form of its optimizer (fused SGD,
+foreach Adamax, SparseAdam), and the fastest of its variants. Making its batches is not timed.
 """
 
 import argparse
@@ -22,7 +22,8 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 
 # Timed steps in one run. A workload also needs an entry in networks.py and a graph.
-STEPS = {"multitask": 100, "resnet50": 4, "se_resnext50": 4}
+STEPS = {"multitask": 100, "ranknet": 1000, "line": 50, "resnet50": 4, "se_resnext50": 4}
+WITHOUT_IMAGES = {"ranknet", "line"}
 
 
 def run(command: list[str], environment: dict[str, str] | None = None) -> str:
@@ -63,6 +64,8 @@ def contenders(workload: str, options: argparse.Namespace, tcmalloc: str | None)
     if tcmalloc:
         environment["LD_PRELOAD"] = f"{tcmalloc} {os.environ.get('LD_PRELOAD', '')}".strip()
     variants = {"contiguous": [], "channels_last": ["--channels-last"]}
+    if workload in WITHOUT_IMAGES:
+        del variants["channels_last"]
     if options.compile:
         variants |= {f"{name}, compiled": [*flags, "--compile"] for name, flags in variants.items()}
     command = [options.python, str(HERE / "torch_step.py"), workload, *shared]
@@ -142,7 +145,7 @@ def main() -> None:
 
     allocator = tcmalloc or "the default allocator (libtcmalloc-minimal4 would make it faster)"
     print(f"{processor()}, {options.threads} threads; median step of {options.rounds} rounds")
-    print(f"{our_version}; PyTorch {their_version} with fused SGD and {allocator}\n")
+    print(f"{our_version}; PyTorch {their_version} with {allocator}\n")
     print_table(rows)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -109,6 +110,41 @@ class SeResNeXt50(nn.Module):
         return fine + functional.cross_entropy(self.coarse(features), group, ignore_index=-1)
 
 
+class RankNet(nn.Module):
+    """Both sides pass through the tower as one batch, which halves the calls."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        layers: list[nn.Module] = []
+        for inputs, outputs in pairwise([100, 256, 128, 64, 64, 32, 1]):
+            layers += [nn.Linear(inputs, outputs), nn.ReLU(inplace=True)]
+        self.tower = nn.Sequential(*layers[:-1])
+
+    def forward(self, both: Tensor, label: Tensor) -> Tensor:
+        left, right = self.tower(both).chunk(2)
+        return functional.binary_cross_entropy_with_logits(left - right, label)
+
+
+class Line(nn.Module):
+    """The first of `others` is the target, and the rest are negatives."""
+
+    NODES = 1_000_000
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.vertex, self.context = (
+            nn.Embedding.from_pretrained(
+                torch.empty(self.NODES, 128).normal_(std=0.1), freeze=False, sparse=True
+            )
+            for _ in range(2)
+        )
+        self.signs = torch.tensor([-1.0, 1, 1, 1, 1, 1])
+
+    def forward(self, source: Tensor, others: Tensor) -> Tensor:
+        scores = (self.context(others) * self.vertex(source).unsqueeze(1)).sum(2)
+        return functional.softplus(scores * self.signs).sum() / len(source)
+
+
 def fused_sgd(weights: Iterable[Tensor]) -> torch.optim.Optimizer:
     return torch.optim.SGD(weights, lr=0.01, momentum=0.9, weight_decay=1e-4, fused=True)
 
@@ -126,6 +162,16 @@ class Workload:
 
 WORKLOADS = {
     "multitask": Workload(Multitask, images((128, 1, 28, 28), 10)),
+    "ranknet": Workload(
+        RankNet,
+        lambda: (torch.randn(2 * 128, 100), torch.randint(2, (128, 1)).float()),
+        lambda weights: torch.optim.Adamax(weights, lr=5e-4, weight_decay=5e-5, foreach=True),
+    ),
+    "line": Workload(
+        Line,
+        lambda: (torch.randint(Line.NODES, (4096,)), torch.randint(Line.NODES, (4096, 6))),
+        lambda weights: torch.optim.SparseAdam(list(weights), lr=0.01),
+    ),
     "resnet50": Workload(ResNet50, images((16, 3, 224, 224), 1000)),
     "se_resnext50": Workload(SeResNeXt50, images((16, 3, 224, 224), 10, 3)),
 }
