@@ -14,6 +14,7 @@ support = declare_dependency(
 test_specs = {}
 foreach folder : [
   'core', 'kit', 'ops', 'readers', 'text', 'cli', 'images', 'checker', 'network', 'training', 'optimizers',
+  'precision',
 ]
   subdir(folder)
 endforeach

@@ -1,6 +1,7 @@
 #include "core/graph/autodiff.h"
 
 #include "core/graph/builder.h"
+#include "core/graph/scaling.h"
 
 /* A value that depends on a source has a note: the list of its gradient's parts. */
 static list *parts_of(const oprun_tensor *tensor) {
@@ -167,6 +168,7 @@ oprun_status graph_differentiate(graph *target, graph_value *output, const list 
     graph_value *seed;
     target->phase = OPRUN_PHASE_BACKWARD;
     OPRUN_TRY(graph_add_role(target, OPRUN_ROLE_ONES, output->producer, &like, 1, &seed, error));
+    OPRUN_TRY(scale_seed(target, &seed, error));
     return graph_backpropagate(target, &(list){(void *[]){output}, 1, 1}, &seed, sources,
                                out_gradients, error);
 }

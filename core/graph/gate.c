@@ -10,11 +10,15 @@ static oprun_status gate_shape(const oprun_node *node, oprun_tensor *const *outp
 
 static oprun_status gate_run(const oprun_call *call, oprun_error *error) {
     const oprun_value *limits = &call->attrs[0];
-    for (int64_t i = 0; i < limits->count; i++) {
+    int64_t gradient_count = call->attrs[1].integer;
+    for (int64_t turn = 0; turn < limits->count; turn++) {
+        /* Gradients go last, since anything else that is wrong is a fault. */
+        int64_t i = (turn + gradient_count) % limits->count;
         double magnitude = oprun_load(call->inputs[i], 0);
         if (!isfinite(magnitude)) {
-            return oprun_fail(error, OPRUN_FAULT, "%s in %s", isnan(magnitude) ? "nan" : "inf",
-                              call->inputs[i]->name);
+            bool is_expected = i < gradient_count && call->clock->expects_overflow;
+            return oprun_fail(error, is_expected ? OPRUN_SKIPPED : OPRUN_FAULT, "%s in %s",
+                              isnan(magnitude) ? "nan" : "inf", call->inputs[i]->name);
         }
         if (magnitude > limits->reals[i]) {
             return oprun_fail(error, OPRUN_FAULT, "overflow: %s reaches %.3g, and the limit is %g",
@@ -41,7 +45,9 @@ static const loaded_op gate_op = {
             .inputs =
                 (const oprun_port[]){
                     {"magnitudes", .flags = OPRUN_PORT_OPTIONAL | OPRUN_PORT_VARIADIC}, {0}},
-            .attrs = (const oprun_attr[]){{"limits", .type = OPRUN_ATTR_REALS}, {0}},
+            .attrs = (const oprun_attr[]){{"limits", .type = OPRUN_ATTR_REALS},
+                                          {"gradient_count", .type = OPRUN_ATTR_INT},
+                                          {0}},
             .shape = gate_shape,
         },
     .plugin = &core_plugin,
@@ -80,7 +86,7 @@ oprun_status gate_close(graph *target, const gate *tests, oprun_error *error) {
     const oprun_tensor **inputs =
         POOL_NEW(&target->pool, const oprun_tensor *, count + tests->rates.count);
     double *limits = POOL_NEW(&target->pool, double, count);
-    oprun_value *attrs = POOL_NEW(&target->pool, oprun_value, 1);
+    oprun_value *attrs = POOL_NEW(&target->pool, oprun_value, 2);
     if (!inputs || !limits || !attrs) {
         return no_memory(error);
     }
@@ -88,7 +94,8 @@ oprun_status gate_close(graph *target, const gate *tests, oprun_error *error) {
         inputs[i] = tests->magnitudes.items[i];
         limits[i] = *(const double *)tests->limits.items[i];
     }
-    *attrs = (oprun_value){.count = count, .reals = limits};
+    attrs[0] = (oprun_value){.count = count, .reals = limits};
+    attrs[1] = (oprun_value){.integer = tests->gradient_count};
     LIST_EACH (oprun_tensor, rate, &tests->rates) {
         inputs[count++] = rate;
     }

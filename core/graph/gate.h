@@ -9,6 +9,9 @@ typedef struct gate {
     list magnitudes; /* graph_value */
     list limits;     /* double */
     list rates;      /* graph_value: single numbers that must not be negative */
+    /* So many magnitudes at the front are of gradients. Where the clock expects overflow, inf or
+     * NaN in them alone ends the step with OPRUN_SKIPPED. */
+    int32_t gradient_count;
 } gate;
 
 /* Has the gate refuse inf, NaN and magnitudes over `limit` in `value`. Messages call it `what`. */

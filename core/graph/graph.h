@@ -50,9 +50,10 @@ typedef struct graph {
     graph_node *cursor; /* new nodes go before it; NULL means at the end */
     graph_node *first;  /* nodes are listed in an order in which they can run */
     graph_node *last;
-    list externals;     /* graph_value: inputs and variables */
-    list results;       /* graph_value: what the caller reads after a run */
-    name_table by_name; /* the values that the source names */
+    list externals;          /* graph_value: inputs and variables */
+    list results;            /* graph_value: what the caller reads after a run */
+    name_table by_name;      /* the values that the source names */
+    graph_value *loss_scale; /* NULL unless gradients are scaled */
 } graph;
 
 typedef struct node_spec {

@@ -4,6 +4,7 @@
 #include "core/graph/autodiff.h"
 #include "core/graph/instantiate.h"
 #include "core/graph/rule.h"
+#include "core/graph/scaling.h"
 
 #include <float.h>
 
@@ -130,7 +131,8 @@ static oprun_status add_gradients(graph *target, const model *source, graph_valu
             OPRUN_TRY(graph_add_role(target, OPRUN_ROLE_COPY, NULL, &input, 1, gradient, error));
         }
     }
-    return gradients_merge_rows(target, source, out_set, error);
+    OPRUN_TRY(gradients_merge_rows(target, source, out_set, error));
+    return unscale_gradients(target, out_set, error);
 }
 
 oprun_status graph_add_training(graph *target, const model *source, oprun_error *error) {
@@ -150,8 +152,9 @@ oprun_status graph_add_training(graph *target, const model *source, oprun_error 
     graph_value *norm;
     OPRUN_TRY(recipe_check_groups(source, error));
     OPRUN_TRY(add_gradients(target, source, loss, &set, error));
-    OPRUN_TRY(gate_watch(target, &tests, loss, DBL_MAX, "the loss", error));
     OPRUN_TRY(gradients_clip(target, source, &set, &tests, &norm, error));
+    tests.gradient_count = tests.magnitudes.count;
+    OPRUN_TRY(gate_watch(target, &tests, loss, DBL_MAX, "the loss", error));
     for (size_t i = 0; i < json_array_size(stored); i++) {
         OPRUN_TRY(read_optimizer(target, source, json_array_get(stored, i), &tests, &optimizers[i],
                                  error));

@@ -54,8 +54,8 @@ static oprun_status need_value(const graph *built, const json_t *name, const cha
 
 static oprun_status check_recipe_names(const graph *built, const json_t *stored,
                                        oprun_error *error) {
-    static const char *const columns[] = {"step", "epoch",         "split",  "loss",
-                                          "rate", "gradient_norm", "skipped"};
+    static const char *const columns[] = {"step", "epoch",         "split",   "loss",
+                                          "rate", "gradient_norm", "skipped", "loss_scale"};
     OPRUN_TRY(need_value(built, json_object_get(stored, "loss"), "loss", true, error));
     if (json_object_get(stored, "test_loss")) {
         OPRUN_TRY(

@@ -185,6 +185,8 @@ oprun_status registry_need_role(const registry *plugins, int32_t role, const loa
         [OPRUN_ROLE_MERGE_ROWS] = "merges row-sparse gradients",
         [OPRUN_ROLE_NORM] = "takes the norm of the gradients",
         [OPRUN_ROLE_CAST] = "converts between types",
+        [OPRUN_ROLE_MULTIPLY] = "multiplies by the loss scale",
+        [OPRUN_ROLE_DIVIDE] = "divides by the loss scale",
     };
     const loaded_op *best = NULL;
     LIST_EACH (loaded_op, op, &plugins->ops) {

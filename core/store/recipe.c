@@ -3,6 +3,9 @@
 #include "core/base/error.h"
 #include "core/plugin/attrs.h"
 
+#include <float.h>
+#include <stdlib.h>
+
 enum {
     BATCH,
     EPOCHS,
@@ -10,6 +13,10 @@ enum {
     SHUFFLE,
     DROP_LAST,
     ACCUMULATE,
+    PRECISION,
+    LOSS_SCALING,
+    LOSS_SCALE,
+    LOSS_SCALE_INTERVAL,
 };
 
 const oprun_attr recipe_attrs[] = {
@@ -20,6 +27,16 @@ const oprun_attr recipe_attrs[] = {
     [DROP_LAST] = {"drop_last", OPRUN_ATTR_BOOL, .fallback = "false",
                    .help = "leave out an epoch's last batch if it is short"},
     [ACCUMULATE] = {"accumulate", OPRUN_ATTR_INT, .fallback = "1", .help = "batches in a step"},
+    [PRECISION] = {"precision", OPRUN_ATTR_CHOICE, .fallback = "\"f32\"", .choices = "f32|f16|bf16",
+                   .help = "the type of activations and their gradients"},
+    [LOSS_SCALING] = {"loss_scaling", OPRUN_ATTR_CHOICE, .fallback = "\"auto\"",
+                      .choices = "auto|static|dynamic",
+                      .help =
+                          "auto is static if loss_scale is given, else dynamic under f16 alone"},
+    [LOSS_SCALE] = {"loss_scale", OPRUN_ATTR_REAL, .fallback = "0",
+                    .help = "the static or first scale"},
+    [LOSS_SCALE_INTERVAL] = {"loss_scale_interval", OPRUN_ATTR_INT, .fallback = "2000",
+                             .help = "good steps after which a dynamic scale doubles"},
     {0},
 };
 
@@ -53,12 +70,34 @@ static oprun_status read_counts(pool *owner, const model *source, const oprun_at
     OPRUN_TRY(model_parse_attrs(source, owner, declared, stored, out_values, error));
     for (int32_t i = 0; declared[i].name; i++) {
         int64_t count = (*out_values)[i].integer;
-        int64_t least = declared[i].fallback && strcmp(declared[i].fallback, "1") != 0 ? 0 : 1;
+        int64_t least = declared[i].fallback && strtol(declared[i].fallback, NULL, 10) == 0 ? 0 : 1;
         if (count < least || count > largest_count) {
             return oprun_fail(error, OPRUN_INVALID, "%s is %lld; it must be from %lld to %lld",
                               declared[i].name, (long long)count, (long long)least,
                               (long long)largest_count);
         }
+    }
+    return OPRUN_OK;
+}
+
+static oprun_status read_precision(const model *source, const oprun_value *values,
+                                   recipe *out_recipe, oprun_error *error) {
+    int32_t chosen = source->progress.precision;
+    out_recipe->precision = chosen ? chosen : precision_named(values[PRECISION].text);
+    const char *scaling = values[LOSS_SCALING].text;
+    double scale = values[LOSS_SCALE].real;
+    if (scale != 0 && !(scale >= 1 && scale <= FLT_MAX)) {
+        return oprun_fail(error, OPRUN_INVALID, "loss_scale is %g; it must be from 1 to %g", scale,
+                          FLT_MAX);
+    }
+    if (scale == 0 && strcmp(scaling, "static") == 0) {
+        return oprun_fail(error, OPRUN_INVALID, "loss_scaling=\"static\" needs a loss_scale");
+    }
+    if (strcmp(scaling, "dynamic") == 0 || (scale == 0 && out_recipe->precision == OPRUN_F16)) {
+        out_recipe->loss_scale = scale == 0 ? 65536 : scale;
+        out_recipe->loss_scale_interval = values[LOSS_SCALE_INTERVAL].integer;
+    } else if (scale > 1) {
+        out_recipe->loss_scale = scale;
     }
     return OPRUN_OK;
 }
@@ -80,6 +119,8 @@ static oprun_status read_recipe(pool *owner, const model *source, const json_t *
     if (out_recipe->epochs == 0 && out_recipe->steps == 0) {
         out_recipe->epochs = 1;
     }
+    TRY_IN(read_precision(source, values, out_recipe, error), error, "%s",
+           model_origin(source, stored));
     const json_t *average = json_object_get(stored, "average");
     if (average) {
         TRY_IN(read_counts(owner, source, recipe_average_attrs, json_object_get(average, "when"),

@@ -17,6 +17,9 @@ typedef struct recipe {
     int64_t steps;  /* 0 if `epochs` alone ends the run */
     bool shuffle;
     bool drop_last;
+    int32_t precision;           /* the run's own choice, if it made one */
+    double loss_scale;           /* the static or first one; 0 for no scaling */
+    int64_t loss_scale_interval; /* 0 unless scaling is dynamic */
     bool averages;
     int64_t average_start_epoch;
     int64_t average_start_step;

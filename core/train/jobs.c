@@ -5,6 +5,7 @@
 #include "core/graph/average.h"
 #include "core/graph/carried.h"
 #include "core/graph/instantiate.h"
+#include "core/graph/scaling.h"
 #include "core/graph/summary.h"
 #include "core/graph/update.h"
 #include "core/train/session.h"
@@ -79,6 +80,10 @@ static oprun_status add_gradients(graph *target, const session_request *request,
 
 static oprun_status build_job(session *run, const session_request *request, graph *target,
                               oprun_error *error) {
+    recipe settings = {.precision = run->model->progress.precision};
+    if (recipe_part(run->model, "loss")) {
+        OPRUN_TRY(recipe_read(run->model, &settings, error));
+    }
     list wanted = {0};
     instantiation forward = {
         .source = run->model,
@@ -86,7 +91,7 @@ static oprun_status build_job(session *run, const session_request *request, grap
         .feeds = request->feeds,
         .feed_count = request->feed_count,
         .wanted = &wanted,
-        .precision = run->model->progress.precision,
+        .precision = settings.precision,
     };
     if (request->averaged) {
         OPRUN_TRY(average_prefix(&target->pool, run->model, run->plugins, &forward.variable_prefix,
@@ -94,6 +99,9 @@ static oprun_status build_job(session *run, const session_request *request, grap
     }
     OPRUN_TRY(list_wanted(target, run->model, request, &wanted, error));
     OPRUN_TRY(graph_instantiate(target, &forward, error));
+    if (settings.loss_scale > 0 && (request->job == JOB_TRAIN || request->job == JOB_ACCUMULATE)) {
+        OPRUN_TRY(graph_add_loss_scale(target, error));
+    }
     list outputs = {0};
     for (int32_t i = 0; i < request->output_count; i++) {
         if (!list_push(&target->pool, &outputs, graph_find(target, request->outputs[i]))) {

@@ -99,6 +99,7 @@ static oprun_status prepare(trainer *coach, oprun_error *error) {
     OPRUN_TRY(open_data(coach, error));
     OPRUN_TRY(list_measures(coach, error));
     OPRUN_TRY(plan_step(coach, error));
+    OPRUN_TRY(scaler_begin(coach->run->model, &coach->settings, &coach->scale, error));
     OPRUN_TRY(check_position(coach, error));
     OPRUN_TRY(plan_test(coach, false, error));
     return coach->settings.averages ? plan_average(coach, error) : OPRUN_OK;
@@ -170,6 +171,7 @@ static oprun_status run_step(trainer *coach, plan **out_plan, oprun_error *error
     const model_progress *at = &coach->run->model->progress;
     if (coach->accumulating.update) {
         *out_plan = coach->accumulating.update;
+        coach->accumulating.update->failed_task = NULL; /* the step may end before it runs */
         return accumulation_run(&coach->accumulating, &coach->training, at->epoch, at->position,
                                 error);
     }
@@ -183,7 +185,7 @@ static double result_or_nan(const plan *work, int32_t index) {
                                                       : NAN;
 }
 
-/* `work` is NULL if the step was skipped. */
+/* `work` is NULL if the step ended before the gate. */
 static void read_results(trainer *coach, const plan *work) {
     int32_t count = coach->of_training.values.count;
     for (int32_t i = 0; i < count; i++) {
@@ -213,10 +215,17 @@ oprun_status trainer_step(trainer *coach, oprun_error *error) {
     session *run = coach->run;
     const model_progress *at = &run->model->progress;
     plan *work = NULL;
+    coach->loss_scale = coach->scale.value ? *coach->scale.value : 0;
+    run->clock.expects_overflow = scaler_expects_overflow(&coach->scale);
     oprun_status status = run_step(coach, &work, error);
     coach->skipped = status == OPRUN_SKIPPED;
     TRY_IN(coach->skipped ? OPRUN_OK : status, error, "step %lld", (long long)at->step + 1);
-    read_results(coach, coach->skipped ? NULL : work);
+    bool reached_gate =
+        !coach->skipped || (work && work->failed_task && work->failed_task->node->is_barrier);
+    read_results(coach, reached_gate ? work : NULL);
+    if (reached_gate) {
+        scaler_update(&coach->scale, coach->skipped);
+    }
     advance(coach);
     int64_t since = steps_since_average_start(coach);
     if (coach->averaging && !coach->skipped && since > 0 &&

@@ -7,6 +7,7 @@
 #include "core/train/accumulation.h"
 #include "core/train/evaluation.h"
 #include "core/train/measures.h"
+#include "core/train/scaler.h"
 
 typedef struct trainer {
     session *run;
@@ -24,7 +25,10 @@ typedef struct trainer {
     int64_t rows;
     double rate;          /* the first optimizer's first argument; NaN unless that is one number */
     double gradient_norm; /* of all gradients together, before clipping */
-    bool skipped;         /* it used up its rows but changed no variable; its measures are NaN */
+    double loss_scale;    /* 0 without scaling */
+    /* It used up its rows but changed no variable. Its measures are NaN unless it reached the gate.
+     */
+    bool skipped;
 
     split_measures of_training;
     split_measures of_testing;
@@ -32,6 +36,7 @@ typedef struct trainer {
     feeder *test_data;
     pass training;
     accumulation accumulating; /* zeroed if a step is one batch */
+    scaler scale;
     plan *averaging;
     const oprun_tensor *sample_count; /* NULL if the averager keeps none */
     pass refreshing;

@@ -104,8 +104,10 @@ enum {
     /* Variadic ids, rows, ids, rows, ... as SCATTER takes them -> rows [n, ...], ids [n] as ROW_IDS
      * wants them, where n counts all the ids. Duplicates are added in order; unused rows are 0. */
     OPRUN_ROLE_MERGE_ROWS,
-    OPRUN_ROLE_NORM, /* variadic inputs -> f64 scalar: the L2 norm of all their elements */
-    OPRUN_ROLE_CAST, /* x -> x in the type that the text attribute "type" names */
+    OPRUN_ROLE_NORM,     /* variadic inputs -> f64 scalar: the L2 norm of all their elements */
+    OPRUN_ROLE_CAST,     /* x -> x in the type that the text attribute "type" names */
+    OPRUN_ROLE_MULTIPLY, /* x, scalar -> x * scalar */
+    OPRUN_ROLE_DIVIDE,   /* x, scalar -> x / scalar */
     /* The roles below may be held by many ops; a recipe names the one it wants. */
     OPRUN_ROLE_OPTIMIZER, /* inputs: weight, gradient, the recipe's arguments, slots */
     OPRUN_ROLE_AVERAGER,  /* inputs: weight, then slots; the first slot is the average */

@@ -109,7 +109,7 @@ static const oprun_tensor *neg_partial(oprun_builder *builder, const oprun_node 
     return OPRUN_EMIT(builder, "neg", NULL, dy);
 }
 
-#define DEFINE_OP(id, casting, help_text, ports, shape_rule)                                       \
+#define DEFINE_OP(id, job, casting, help_text, ports, shape_rule)                                  \
     static oprun_status id##_gradient(oprun_builder *builder, const oprun_node *node,              \
                                       const oprun_tensor *const *output_gradients,                 \
                                       const oprun_tensor **out_input_gradients,                    \
@@ -122,6 +122,7 @@ static const oprun_tensor *neg_partial(oprun_builder *builder, const oprun_node 
     }                                                                                              \
     const oprun_op id##_op = {                                                                     \
         .size = sizeof(oprun_op),                                                                  \
+        .role = (job),                                                                             \
         .autocast = OPRUN_AUTOCAST_##casting,                                                      \
         .name = #id,                                                                               \
         .help = (help_text),                                                                       \
@@ -131,8 +132,13 @@ static const oprun_tensor *neg_partial(oprun_builder *builder, const oprun_node 
         .gradient = id##_gradient,                                                                 \
     };
 
+#define ROLE_add OPRUN_ROLE_NONE
+#define ROLE_sub OPRUN_ROLE_NONE
+#define ROLE_mul OPRUN_ROLE_MULTIPLY
+#define ROLE_div OPRUN_ROLE_DIVIDE
+
 #define DEFINE_OPERATOR(id, help_text, ...)                                                        \
-    DEFINE_OP(id, FOLLOW, help_text, two_numbers, broadcast_shape)
+    DEFINE_OP(id, ROLE_##id, FOLLOW, help_text, two_numbers, broadcast_shape)
 
 #define SAVED_x inputs
 #define SAVED_y outputs
@@ -142,7 +148,7 @@ static const oprun_tensor *neg_partial(oprun_builder *builder, const oprun_node 
                                             const oprun_tensor *dy, int32_t index) {               \
         return OPRUN_EMIT(builder, #id "_grad", NULL, dy, node->SAVED_##saved[index]);             \
     }                                                                                              \
-    DEFINE_OP(id, casting, help_text, one_float, kit_shape_like_last)                              \
+    DEFINE_OP(id, OPRUN_ROLE_NONE, casting, help_text, one_float, kit_shape_like_last)             \
     const oprun_op id##_grad_op = {                                                                \
         .size = sizeof(oprun_op),                                                                  \
         .name = #id "_grad",                                                                       \
@@ -154,7 +160,7 @@ static const oprun_tensor *neg_partial(oprun_builder *builder, const oprun_node 
 
 ELEMENTWISE_FUNCTIONS(DEFINE_FUNCTION)
 ELEMENTWISE_OPERATORS(DEFINE_OPERATOR)
-DEFINE_OP(neg, FOLLOW, "-x", one_float, kit_shape_like_last)
+DEFINE_OP(neg, OPRUN_ROLE_NONE, FOLLOW, "-x", one_float, kit_shape_like_last)
 
 const oprun_op sum_op = {
     .size = sizeof(oprun_op),

@@ -150,6 +150,10 @@ oprun_status run_folder_open(app *self, run_folder *folder, oprun_error *error) 
 }
 
 static bool add_step_details(json_t *row, const trainer *coach) {
+    if (coach->loss_scale > 0 &&
+        json_object_set_new(row, "loss_scale", json_real(coach->loss_scale)) != 0) {
+        return false;
+    }
     if (coach->skipped) {
         return json_object_set_new(row, "skipped", json_true()) == 0;
     }
