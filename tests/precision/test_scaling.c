@@ -59,7 +59,7 @@ START_TEST(a_static_scale_saves_small_gradients_and_faults_on_overflow) {
     ASSERT_RUNS("oprun tiny.graph --out a && oprun tiny.graph --set scale=1024 --out b");
     ck_assert_double_eq(stored_number("a", "w"), 0);
     ck_assert_double_eq(stored_number("b", "w"), -3);
-    ASSERT_EXITS(3, "inf in the gradient of 'w'", "oprun line.graph --out c");
+    ASSERT_EXITS(3, "inf at step 1, backward pass", "oprun line.graph --out c");
 }
 END_TEST
 
@@ -67,7 +67,7 @@ START_TEST(an_overflow_at_a_scale_of_one_is_a_fault) {
     write_line("steps=9, loss_scaling=\"dynamic\", loss_scale=6", NULL);
     write_npy("x.npy", "<f4", "(2, 1)", (float[]){40000, 40000}, 8);
     ASSERT_RUNS("sed -i 's/reduce_mean(y)/reduce_mean(y) * 2/' line.graph");
-    ASSERT_EXITS(3, "inf in the gradient of 'w'", "oprun line.graph --precision f16 --out a");
+    ASSERT_EXITS(3, "inf at step 4, backward pass", "oprun line.graph --precision f16 --out a");
     ck_assert_str_eq(train_column("a", "loss_scale"), "6! 3! 1.5! ");
     ck_assert_double_eq(stored_number("a", "loss_scale/value"), 1);
 }
@@ -76,7 +76,7 @@ END_TEST
 START_TEST(an_overflow_in_the_forward_pass_is_a_fault) {
     write_line("steps=2", NULL);
     write_npy("x.npy", "<f4", "(2, 1)", (float[]){70000, 70000}, 8);
-    ASSERT_EXITS(3, "inf in the loss", "oprun line.graph --precision f16 --out a");
+    ASSERT_EXITS(3, "inf at step 1, forward pass", "oprun line.graph --precision f16 --out a");
     ASSERT_RUNS("oprun line.graph --precision bf16 --out b");
 }
 END_TEST
