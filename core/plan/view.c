@@ -41,12 +41,16 @@ static const oprun_site *describe_task(plan *work, const plan_task *task) {
     for (int32_t i = 0; i < node->sources.count; i++) {
         sources[i] = node->sources.items[i];
     }
+    /* What overflows in an inserted cast is the work of the node that it serves. */
+    bool serves = node->op->about.role == OPRUN_ROLE_CAST && node->sources.count > 0;
+    const graph_node *served = serves ? node->sources.items[node->sources.count - 1] : NULL;
+    const loaded_plugin *plugin = served ? served->op->plugin : node->kernel->plugin;
     *site = (oprun_site){
         .size = sizeof *site,
         .kernel_flags = node->kernel->about.flags,
         .call = &task->call,
-        .plugin = node->kernel->plugin->about.name,
-        .plugin_path = node->kernel->plugin->path,
+        .plugin = plugin->about.name,
+        .plugin_path = plugin->path,
         .kernel = node->kernel->about.name,
         .links = links,
         .fenced_outputs = fenced_outputs(work, node),

@@ -99,6 +99,24 @@ START_TEST(a_weight_gradient_passes_through_half) {
 }
 END_TEST
 
+/* Two gradients of 40000 meet: from windows that overlap, or from two readers. */
+START_TEST(no_fusion_hides_an_overflow_in_a_gradient) {
+    static const char *const endings[] = {
+        "y = max_pool(relu(norm), kernel=[1, 2], stride=1) * 40000",
+        "r = relu(norm + x)\ny = r * 40000 + r * 40000",
+    };
+    scratch_text("g.graph",
+                 text_of("include \"layers.graph\"\nparam w f32[1, 1, 1, 1] = 1\n"
+                         "x = conv(constant(value=[0, 0.25, 0], shape=[1, 1, 1, 3]), w)\n"
+                         "norm = batch_norm(x)\n%s\noutput y\n",
+                         endings[_i]));
+    ASSERT_CONTAINS(run_command("oprun g.graph --grad norm.bias --precision f16").output,
+                    "norm.bias.grad f32[1] inf");
+    ASSERT_CONTAINS(run_command("oprun g.graph --grad norm.bias --precision bf16").output,
+                    "norm.bias.grad f32[1] 79872");
+}
+END_TEST
+
 START_TEST(types_that_the_graph_chose_are_kept) {
     scratch_text("t.graph", "param a f64[1, 1] = 700\nparam b bf16[1, 1] = 700\n"
                             "y = fc(a, a)\nz = fc(b, b)\noutput y, z\n");
@@ -136,6 +154,7 @@ START_TEST(the_checker_blames_the_op_that_overflowed) {
     json_t *finding = json_load_file(scratch_path("b/finding.json"), 0, NULL);
     ck_assert_str_eq(json_text_at(finding, "node"), "large");
     ck_assert_str_eq(json_text_at(finding, "op"), "fc");
+    ck_assert_str_eq(json_text_at(finding, "plugin"), "fc");
     json_decref(finding);
 }
 END_TEST
@@ -146,6 +165,7 @@ TCase *autocast_tests(void) {
     tcase_add_loop_test(tests, values_round_and_overflow_as_declared, 0,
                         sizeof formulas / sizeof *formulas);
     tcase_add_test(tests, a_weight_gradient_passes_through_half);
+    tcase_add_loop_test(tests, no_fusion_hides_an_overflow_in_a_gradient, 0, 2);
     tcase_add_test(tests, types_that_the_graph_chose_are_kept);
     tcase_add_loop_test(tests, no_reference_kernel_computes_on_halves, 0, 2);
     tcase_add_test(tests, an_embedding_table_is_never_cast);

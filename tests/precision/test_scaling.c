@@ -184,6 +184,13 @@ START_TEST(the_bits_depend_on_neither_threads_nor_a_resume) {
 }
 END_TEST
 
+START_TEST(the_checker_lets_expected_overflows_pass) {
+    write_line("steps=4, precision=\"f16\"", NULL);
+    ASSERT_RUNS("oprun line.graph --check=numerics --out a");
+    ck_assert_str_eq(train_column("a", "loss_scale"), "65536! 32768! 16384 16384 ");
+}
+END_TEST
+
 START_TEST(bad_settings_are_refused) {
     static const char *const cases[][2] = {
         {"precision=\"f8\"", "f8"},
@@ -213,6 +220,7 @@ TCase *scaling_tests(void) {
     tcase_add_test(tests, adam_with_no_gradient_leaves_the_weight);
     tcase_add_test(tests, an_exponential_average_moves_under_bf16);
     tcase_add_loop_test(tests, the_bits_depend_on_neither_threads_nor_a_resume, 0, 2);
+    tcase_add_test(tests, the_checker_lets_expected_overflows_pass);
     tcase_add_loop_test(tests, bad_settings_are_refused, 0, 6);
     return tests;
 }

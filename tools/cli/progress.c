@@ -38,7 +38,7 @@ void progress_stepped(progress *shown, double seconds) {
     shown->step_seconds += seconds;
     shown->rows += shown->coach->rows;
     /* A mean over roughly the last 20 steps, since one batch's loss is too noisy to read. */
-    if (!shown->coach->skipped) {
+    if (isfinite(shown->coach->measures[0])) {
         shown->losses += shown->losses < 20;
         shown->smooth_loss += (shown->coach->measures[0] - shown->smooth_loss) / shown->losses;
     }
