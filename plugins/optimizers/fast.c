@@ -6,6 +6,10 @@
 
 #include <float.h>
 
+enum {
+    GRADIENT_AHEAD = 1024, /* elements; the hardware's own fetching stops at each page */
+};
+
 /* The step in f32, on the stack, where the stores cannot alias it. */
 typedef struct update {
     const float *gradient;
@@ -91,6 +95,7 @@ VEC_INLINE void update_run(const update *job, formula kind, int64_t source, int6
     for (; done + VEC_WIDTH <= count; done += VEC_WIDTH) {
         if (ahead >= 0) {
             fetch_states(job, kind, ahead + done);
+            kit_prefetch(job->gradient, source + done + GRADIENT_AHEAD);
         }
         update_vector(job, kind, source + done, index + done, VEC_WIDTH);
     }
@@ -129,7 +134,7 @@ VEC_INLINE void update_part(const oprun_call *call, const step_terms *now, formu
     }
     const int64_t *ids = now->ids;
     int64_t width = now->width;
-    int64_t lead = kit_rows_ahead(width * state_count(kind));
+    int64_t lead = kit_rows_ahead(width);
     for (int64_t row = first; row < end; row++) {
         if (ids[row] >= 0) {
             int64_t ahead = row + lead < end ? ids[row + lead] * width : -1;

@@ -1,6 +1,7 @@
 /* Optimizers, averagers and clipping: what following PyTorch on small tensors cannot show. */
 #include "tests/ops/harness/stepper.h"
 
+#include <assert.h>
 #include <float.h>
 
 static op_job sgd_job(const char *attrs, const char *shape, uint64_t seed) {
@@ -75,7 +76,9 @@ static void assert_same_in_place(const op_job *job, const op_variant *variant) {
         if (!(port->flags & OPRUN_PORT_PARTIAL)) {
             continue;
         }
-        const char *before = job->inputs[index == 0 ? 0 : index + 2]->data;
+        const oprun_tensor *input = job->inputs[index == 0 ? 0 : index + 2];
+        assert(input);
+        const char *before = input->data;
         const char *after = steps.outputs[index]->data;
         oprun_tensor *changed = tensor_new("i32[499,37]");
         for (int at = 0; at < ROWS * WIDTH; at++) {

@@ -38,7 +38,12 @@ OPTIMIZERS = [
     ("adam", {"decay": 0.1, "decoupled": True}, optim.Adam, optim.SparseAdam),
     ("adamw", {}, optim.AdamW, False),
     ("adamax", {}, optim.Adamax, None),
-    ("adamax", TUNED_ATTRS | {"decay": 0.1}, partial(optim.Adamax, weight_decay=0.1, **TUNED), None),
+    (
+        "adamax",
+        TUNED_ATTRS | {"decay": 0.1},
+        partial(optim.Adamax, weight_decay=0.1, **TUNED),
+        None,
+    ),
     ("adagrad", {}, optim.Adagrad, optim.Adagrad),
     ("adagrad", {"rate_decay": 0.1, "initial_sum": 0.5}, TUNED_ADAGRAD, TUNED_ADAGRAD),
     ("adagrad", {"decay": 0.1}, partial(optim.Adagrad, weight_decay=0.1), None),
@@ -178,7 +183,9 @@ def record_kernels(record):
         about = {"op": op, "attrs": json.dumps(attrs), "sparse": is_lazy}
         record.add("optimizer", about, {"weight": weight} | state)
     for op, attrs, rates in schedules():
-        record.add("schedule", {"op": op, "attrs": json.dumps(attrs)}, {"rates": torch.tensor(rates)})
+        record.add(
+            "schedule", {"op": op, "attrs": json.dumps(attrs)}, {"rates": torch.tensor(rates)}
+        )
     for op, attrs, function in AVERAGERS:
         averaged = swa_utils.AveragedModel(nn.ParameterList([start]), multi_avg_fn=function)
         for weight in gradients:
@@ -221,7 +228,9 @@ def record_regression(record):
     for op, attrs, function in AVERAGERS:
         train(f"{plain}; average {spelled(op, attrs)}", averager=(op, function))
     train(f"{plain}; clip clip_norm(limit=2)", clip=lambda it: nn.utils.clip_grad_norm_(it, 2))
-    train(f"{plain}; clip clip_value(limit=0.5)", clip=lambda it: nn.utils.clip_grad_value_(it, 0.5))
+    train(
+        f"{plain}; clip clip_value(limit=0.5)", clip=lambda it: nn.utils.clip_grad_value_(it, 0.5)
+    )
 
 
 def record_line(record):
