@@ -23,7 +23,7 @@ typedef struct task_record {
 static task_record records[MAX_TASKS];
 
 static task_record *record_of(const oprun_call *call) {
-    return &records[((const plan_task *)call)->index];
+    return &records[call->index];
 }
 
 typedef struct wrapped_task {
@@ -64,7 +64,7 @@ static bool shares_an_input(const oprun_call *call, const oprun_tensor *output) 
 static oprun_status before_node(void *instance, const oprun_call *call, oprun_error *error) {
     (void)instance;
     plan_task *task = (plan_task *)call;
-    if (task->index >= MAX_TASKS || call->node->output_count > OP_MAX_PORTS) {
+    if (call->index >= MAX_TASKS || call->node->output_count > OP_MAX_PORTS) {
         return oprun_fail(error, OPRUN_FAILED, "the graph is too large for the harness");
     }
     task_record *record = record_of(call);
