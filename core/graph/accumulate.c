@@ -4,6 +4,8 @@
 #include "core/graph/carried.h"
 #include "core/graph/summary.h"
 
+#include <float.h>
+
 static oprun_status refuse(const graph_value *summary, const char *reason, oprun_error *error) {
     oprun_describe(error, "gradients cannot be accumulated through it, since %s", reason);
     if (summary->producer) {
@@ -83,6 +85,26 @@ static oprun_status carry_gradient(graph *target, const gradient_set *set, int32
     return graph_add_result(target, gradient, error);
 }
 
+/* The update's gate would stop the step too, but only this run can show which node and row began
+ * it. */
+static oprun_status add_gate(graph *target, const list *summaries, graph_value *const *seeds,
+                             const gradient_set *set, oprun_error *error) {
+    gate tests = {0};
+    /* Scaled gradients may overflow by design, and what follows from that is for the update. */
+    for (int32_t i = 0; !target->loss_scale && i < set->weights.count; i++) {
+        if (set->values[i]) {
+            OPRUN_TRY(gate_watch(target, &tests, set->values[i], DBL_MAX,
+                                 gradients_describe(target, set, i, ""), error));
+        }
+    }
+    for (int32_t i = 0; i < summaries->count; i++) {
+        if (seeds[i]) {
+            OPRUN_TRY(gate_watch(target, &tests, summaries->items[i], DBL_MAX, "the loss", error));
+        }
+    }
+    return gate_close(target, &tests, error);
+}
+
 /* The way from the loss back to the summaries is the same for every batch. What leads from the loss
  * straight to a weight, such as a penalty, is left to the update, so that it counts once. */
 oprun_status graph_add_accumulation(graph *target, const model *source, const list *summaries,
@@ -108,7 +130,7 @@ oprun_status graph_add_accumulation(graph *target, const model *source, const li
             OPRUN_TRY(carry_gradient(target, &set, i, error));
         }
     }
-    return OPRUN_OK;
+    return add_gate(target, summaries, seeds, &set, error);
 }
 
 /* Gives NULL if there is none. */

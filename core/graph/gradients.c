@@ -71,8 +71,8 @@ oprun_status gradients_merge_rows(graph *target, const model *source, gradient_s
     return OPRUN_OK;
 }
 
-static const char *describe(graph *target, const gradient_set *set, int32_t index,
-                            const char *state) {
+const char *gradients_describe(graph *target, const gradient_set *set, int32_t index,
+                               const char *state) {
     return pool_format(&target->pool, "the %sgradient of '%s'", state,
                        ((const oprun_tensor *)set->weights.items[index])->name);
 }
@@ -89,7 +89,8 @@ static oprun_status add_norm(graph *target, const gradient_set *set, gate *tests
         graph_value *norm;
         OPRUN_TRY(graph_add_role_after(target, OPRUN_ROLE_NORM, &gradient, 1, &norm, error));
         if (tests) {
-            OPRUN_TRY(gate_limit(target, tests, norm, limit, describe(target, set, i, ""), error));
+            OPRUN_TRY(gate_limit(target, tests, norm, limit, gradients_describe(target, set, i, ""),
+                                 error));
         }
         if (!list_push(&target->pool, &norms, norm)) {
             return no_memory(error);
@@ -144,7 +145,7 @@ oprun_status gradients_clip(graph *target, const model *source, gradient_set *se
     for (int32_t i = 0; clips && i < set->weights.count; i++) {
         if (set->values[i]) {
             OPRUN_TRY(gate_watch(target, tests, set->values[i], largest_gradient,
-                                 describe(target, set, i, "clipped "), error));
+                                 gradients_describe(target, set, i, "clipped "), error));
         }
     }
     return OPRUN_OK;

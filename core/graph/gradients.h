@@ -26,6 +26,10 @@ oprun_status gradients_merge_rows(graph *target, const model *source, gradient_s
 oprun_status gradients_clip(graph *target, const model *source, gradient_set *set, gate *tests,
                             graph_value **out_norm, oprun_error *error);
 
+/* "the STATEgradient of 'NAME'", for the gate; NULL if memory is refused. */
+const char *gradients_describe(graph *target, const gradient_set *set, int32_t index,
+                               const char *state);
+
 /* Optimizers square gradients, and the square must still fit in f32. */
 static const double largest_gradient = 1e19;
 

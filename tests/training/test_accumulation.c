@@ -92,10 +92,12 @@ START_TEST(a_fault_in_a_later_batch_leaves_no_trace) {
     const oprun_tensor *x = tensor_set_find(&expected, "x");
     oprun_store(x, oprun_count(x) - 1, INFINITY);
     write_npy("x.npy", "<f4", "(48, 5)", x->data, oprun_bytes(x));
-    outcome ended = try_training("failed", text, "");
-    ck_assert_int_eq(ended.status, 3);
-    ASSERT_CONTAINS(ended.errors, "step 2");
+    outcome failure = try_training("failed", text, "");
+    ck_assert_int_eq(failure.status, 3);
+    ASSERT_CONTAINS(failure.errors, "step 2");
+    ASSERT_CONTAINS(failure.errors, "x.npy row 47");
     assert_same_state("failed", "one", 0);
+    ASSERT_EXITS(3, "x.npy row 47", "oprun replay failed/replay.bin");
     tensor_set_clear(&expected);
 }
 END_TEST
