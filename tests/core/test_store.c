@@ -37,7 +37,8 @@ START_TEST(a_model_survives_saving_over_the_file_it_came_from) {
     model *original = small_model();
     ASSERT_OK(model_load(path, &loaded, &error));
     ck_assert(json_equal(loaded->document, original->document));
-    ck_assert_mem_eq(&loaded->progress, &original->progress, sizeof(model_progress));
+    ck_assert_mem_eq(&loaded->progress, &original->progress, offsetof(model_progress, precision));
+    ck_assert_int_eq(loaded->progress.precision, original->progress.precision);
     ck_assert_mem_eq(tensor_set_find(&loaded->tensors, "w")->data, ((float[]){1, 2, 3}), 12);
     ASSERT_OK(model_save(loaded, path, &error));
     size_t bytes;
