@@ -25,7 +25,7 @@ static taps *make_filter(extent part, int32_t shrink, int64_t size) {
     double step = part.length / shrink / (double)part.samples;
     double reach = fmax(step, 1);
     size_t most = (size_t)(2 * reach) + 2;
-    taps *filter = malloc((size_t)part.samples * (sizeof *filter + most * sizeof(float)));
+    taps *filter = calloc((size_t)part.samples, sizeof *filter + most * sizeof(float));
     for (int64_t sample = 0; filter && sample < part.samples; sample++) {
         float *weights = (float *)(filter + part.samples) + (size_t)sample * most;
         double centre = part.start / shrink + ((double)sample + 0.5) * step;

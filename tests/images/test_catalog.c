@@ -87,7 +87,8 @@ START_TEST(an_input_may_take_several_labels) {
     reading data = two_labels();
     data.fields[1] = FIELD("tags", OPRUN_F32, 2, 1, 3);
     ASSERT_OK(images_read_all(&data, path, "", &error));
-    ck_assert_mem_eq(data.batch[1].data, ((float[]){0.25f, 1, 0}), 3 * sizeof(float));
+    const float *tags = data.batch[1].data;
+    ck_assert(tags[0] == 0.25f && tags[1] == 1 && tags[2] == 0);
     ck_assert_int_eq(oprun_load_integer(&data.batch[2], 0), 7);
     ck_assert_str_eq(reading_locate(&data, 0),
                      text_of("%s (%s line 1)", image_path("rgb.jpg"), path));

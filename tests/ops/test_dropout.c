@@ -50,7 +50,8 @@ START_TEST(a_mask_is_the_same_in_any_kernel_layout_and_cut_of_the_batch) {
     oprun_tensor *whole = TENSOR(text_of("f32[7%s]", rows[_i / 2]), 1);
     oprun_tensor *part = TENSOR(text_of("f32[4%s]", rows[_i / 2]), 1);
     whole->batch_axis = part->batch_axis = 0;
-    int64_t width = oprun_count(whole) / 7;
+    int64_t width = oprun_span(whole, 1, whole->rank);
+    ck_assert_int_gt(width, 0);
     int64_t start = _i % 2 ? ((int64_t)1 << 34) / width - 5 : 0;
     op_job job = dropping(whole, "0.5");
     job.clock = &(const oprun_clock){.seed = 3, .step = 9, .first_row = start};
