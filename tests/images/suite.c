@@ -1,5 +1,16 @@
 #include "suite.h"
 
+#include <stdlib.h>
+
+/* libjpeg brings thread-local storage in through dlopen. The sanitizers of gcc 12 guess such a
+ * block's size from its address, and the leak check crashes where the guess is wrong. */
+/* NOLINTBEGIN(bugprone-reserved-identifier) */
+__attribute__((visibility("default"))) const char *__asan_default_options(void);
+const char *__asan_default_options(void) {
+    return "intercept_tls_get_addr=0";
+}
+/* NOLINTEND(bugprone-reserved-identifier) */
+
 const char *image_path(const char *name) {
     return source_path(text_of("tests/images/files/%s", name));
 }
@@ -24,6 +35,10 @@ Suite *test_suite(void) {
     void (*const parts[])(TCase *) = {add_catalog_tests, add_damage_tests, add_pixel_tests,
                                       add_training_tests};
     const char *const names[] = {"catalog", "damage", "pixels", "training"};
+    const char *options = getenv("ASAN_OPTIONS"); /* for the commands that tests run */
+    char extended[1024];
+    snprintf(extended, sizeof extended, "%s:%s", __asan_default_options(), options ? options : "");
+    setenv("ASAN_OPTIONS", extended, 1);
     Suite *suite = suite_create("images");
     for (int part = 0; part < 4; part++) {
         TCase *tests = tcase_create(names[part]);
