@@ -147,6 +147,7 @@ enum {
     PAGES = 2405,
     WIDTH = 128,
     CLASSES = 17,
+    SPLITS = 10,
 };
 
 typedef struct page {
@@ -174,14 +175,20 @@ static int classify(classifier weights, const page *item, double out_chances[CLA
     return best;
 }
 
-/* Logistic regression with an L2 penalty of 1 on the summed loss, fitted to the first half by SGD.
- * With one label a page, micro-F1 on the second half is its accuracy. */
-static double held_out_accuracy(const page *pages) {
+/* Logistic regression with an L2 penalty of 1 on the summed loss, fitted to a random half by SGD.
+ * With one label a page, micro-F1 on the other half is its accuracy. */
+static double held_out_accuracy(page *pages, uint64_t *seed) {
     enum {
-        PASSES = 20,
+        PASSES = 8,
         FITTED = PAGES / 2
     };
-    static classifier weights;
+    for (int count = 1; count < PAGES; count++) {
+        page *other = &pages[random_between(seed, 0, count)];
+        page moved = *other;
+        *other = pages[count];
+        pages[count] = moved;
+    }
+    classifier weights = {{0}};
     double chances[CLASSES];
     for (int step = 0; step < PASSES * FITTED; step++) {
         const page *item = &pages[step % FITTED];
@@ -210,10 +217,8 @@ START_TEST(line_tells_wiki_pages_apart) {
     const oprun_tensor *vertex = tensor_set_find(&saved->tensors, "vertex");
     ck_assert_int_eq(oprun_count(vertex), PAGES * WIDTH);
     char *labels = read_file(text_of("%s/wiki/labels.txt", getenv("OPRUN_TEST_DATA")), NULL);
-    uint64_t seed = 0;
     for (int count = 0; count < PAGES; count++) {
-        page *item = &pages[random_between(&seed, 0, count)];
-        pages[count] = *item;
+        page *item = &pages[count];
         const float *row = (const float *)vertex->data + strtol(labels, &labels, 10) * WIDTH;
         item->label = (int)strtol(labels, &labels, 10);
         float length = 0;
@@ -225,7 +230,12 @@ START_TEST(line_tells_wiki_pages_apart) {
         }
     }
     model_destroy(saved);
-    double accuracy = held_out_accuracy(pages);
+    /* The choice of halves alone moves the figure by 0.015 either way. */
+    uint64_t seed = 0;
+    double accuracy = 0;
+    for (int split = 0; split < SPLITS; split++) {
+        accuracy += held_out_accuracy(pages, &seed) / SPLITS;
+    }
     printf("micro-F1 on Wiki: %.4f\n", accuracy);
     fflush(stdout);
     ck_assert_double_ge(accuracy, 0.55);
