@@ -242,3 +242,13 @@ oprun_status registry_add(registry *plugins, const oprun_plugin *about, const ch
     TRY_IN(enrol_plugin(plugins, about, path, options, error), error, "plugin %s", path);
     return OPRUN_OK;
 }
+
+oprun_status registry_add_instance(registry *plugins, const oprun_plugin *about, void *instance,
+                                   oprun_error *error) {
+    int32_t index = plugins->plugins.count;
+    oprun_status status = registry_add(plugins, about, "the host program", "", error);
+    if (plugins->plugins.count > index) {
+        ((loaded_plugin *)plugins->plugins.items[index])->instance = instance;
+    }
+    return status;
+}

@@ -74,6 +74,10 @@ void registry_destroy(registry *plugins);
 oprun_status registry_add(registry *plugins, const oprun_plugin *about, const char *path,
                           const char *options, oprun_error *error);
 
+/* Adds a plugin that is part of the host program, has no init, and has made its own instance. */
+oprun_status registry_add_instance(registry *plugins, const oprun_plugin *about, void *instance,
+                                   oprun_error *error);
+
 /* Loads every plugin in `folders`, then those in `requests`: each a name or a path, perhaps
  * followed by ":OPTIONS". Of two plugins with one name, a request wins, and then the earlier
  * folder. Plugins in a folder's "on-demand" subfolder, and interposers, load only on request. */

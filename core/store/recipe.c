@@ -13,6 +13,10 @@ enum {
     SHUFFLE,
     DROP_LAST,
     ACCUMULATE,
+    TEST_EVERY,
+    BEST,
+    BEST_IS,
+    PATIENCE,
     PRECISION,
     LOSS_SCALING,
     LOSS_SCALE,
@@ -27,6 +31,15 @@ const oprun_attr recipe_attrs[] = {
     [DROP_LAST] = {"drop_last", OPRUN_ATTR_BOOL, .fallback = "false",
                    .help = "leave out an epoch's last batch if it is short"},
     [ACCUMULATE] = {"accumulate", OPRUN_ATTR_INT, .fallback = "1", .help = "batches in a step"},
+    [TEST_EVERY] = {"test_every", OPRUN_ATTR_INT, .fallback = "0",
+                    .help = "steps between tests; 0 tests after each epoch"},
+    [BEST] = {"best", OPRUN_ATTR_TEXT, .fallback = "\"\"",
+              .help = "keep the best test by this measure"},
+    [BEST_IS] = {"best_is", OPRUN_ATTR_CHOICE, .fallback = "\"auto\"",
+                 .choices = "auto|lowest|highest",
+                 .help = "auto is the lowest loss, or the highest metric"},
+    [PATIENCE] = {"patience", OPRUN_ATTR_INT, .fallback = "0",
+                  .help = "stop after this many tests that are not the best"},
     [PRECISION] = {"precision", OPRUN_ATTR_CHOICE, .fallback = "\"f32\"", .choices = "f32|f16|bf16",
                    .help = "the type of activations and their gradients"},
     [LOSS_SCALING] = {"loss_scaling", OPRUN_ATTR_CHOICE, .fallback = "\"auto\"",
@@ -71,7 +84,7 @@ static oprun_status read_counts(pool *owner, const model *source, const oprun_at
     for (int32_t i = 0; declared[i].name; i++) {
         int64_t count = (*out_values)[i].integer;
         int64_t least = declared[i].fallback && strtol(declared[i].fallback, NULL, 10) == 0 ? 0 : 1;
-        if (count < least || count > largest_count) {
+        if (declared[i].type == OPRUN_ATTR_INT && (count < least || count > largest_count)) {
             return oprun_fail(error, OPRUN_INVALID, "%s is %lld; it must be from %lld to %lld",
                               declared[i].name, (long long)count, (long long)least,
                               (long long)largest_count);
@@ -111,11 +124,15 @@ static oprun_status read_recipe(pool *owner, const model *source, const json_t *
     *out_recipe = (recipe){
         .batch = values[BATCH].integer,
         .accumulate = values[ACCUMULATE].integer,
+        .test_every = values[TEST_EVERY].integer,
+        .best_is = (int32_t)values[BEST_IS].integer,
+        .patience = values[PATIENCE].integer,
         .epochs = values[EPOCHS].integer,
         .steps = values[STEPS].integer,
         .shuffle = values[SHUFFLE].integer,
         .drop_last = values[DROP_LAST].integer,
     };
+    snprintf(out_recipe->best, sizeof out_recipe->best, "%s", values[BEST].text);
     if (out_recipe->epochs == 0 && out_recipe->steps == 0) {
         out_recipe->epochs = 1;
     }

@@ -10,11 +10,21 @@
 extern const oprun_attr recipe_attrs[];
 extern const oprun_attr recipe_average_attrs[];
 
+enum {
+    BEST_BY_NAME,
+    BEST_LOWEST,
+    BEST_HIGHEST,
+};
+
 typedef struct recipe {
     int64_t batch;
     int64_t accumulate;
-    int64_t epochs; /* 0 if `steps` alone ends the run */
-    int64_t steps;  /* 0 if `epochs` alone ends the run */
+    int64_t epochs;     /* 0 if `steps` alone ends the run */
+    int64_t steps;      /* 0 if `epochs` alone ends the run */
+    int64_t test_every; /* 0 for each epoch */
+    char best[256];     /* the measure that chooses the best test; may be empty */
+    int32_t best_is;
+    int64_t patience; /* 0 never stops early */
     bool shuffle;
     bool drop_last;
     int32_t precision;           /* the run's own choice, if it made one */

@@ -57,7 +57,8 @@ static const field source_fields[] = {
     REQUIRED("reader", FORM_NAME), {"inputs", FORM_NAME, LIST_OF, .is_required = true}, ATTRS,
     RECORD("fallback", SINGLE, fallback_fields), AT, {0}};
 static const field data_fields[] = {
-    RECORD("train", SINGLE, source_fields), RECORD("test", SINGLE, source_fields), {0}};
+    RECORD("train", SINGLE, source_fields), RECORD("test", SINGLE, source_fields),
+    RECORD("predict", SINGLE, source_fields), {0}};
 static const field optimizer_fields[] = {
     REQUIRED("op", FORM_NAME), {"inputs", FORM_NAME_OR_NULL, .container = LIST_OF}, ATTRS,
     {"for", FORM_NAME, .container = LIST_OF}, AT, {0}};

@@ -51,6 +51,14 @@ oprun_tensor *tensor_set_find(const tensor_set *set, const char *name) {
     return names_get(&set->by_name, name);
 }
 
+size_t tensor_set_bytes(const tensor_set *set) {
+    size_t bytes = 0;
+    LIST_EACH (oprun_tensor, tensor, &set->tensors) {
+        bytes += oprun_bytes(tensor);
+    }
+    return bytes;
+}
+
 void tensor_set_clear(tensor_set *set) {
     LIST_EACH (oprun_tensor, tensor, &set->tensors) {
         memory_release_fenced(tensor->data);

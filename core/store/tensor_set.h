@@ -19,6 +19,7 @@ oprun_status tensor_set_add(tensor_set *set, const oprun_tensor *like, oprun_ten
 oprun_status tensor_set_put(tensor_set *set, const char *name, const oprun_tensor *tensor,
                             oprun_error *error);
 oprun_tensor *tensor_set_find(const tensor_set *set, const char *name);
+size_t tensor_set_bytes(const tensor_set *set);
 void tensor_set_clear(tensor_set *set);
 
 #endif

@@ -58,6 +58,37 @@ static const session_request *keep_request(pool *owner, const session_request *r
     return kept;
 }
 
+static size_t largest_arena(const session *run) {
+    size_t bytes = 0;
+    LIST_EACH (plan, work, &run->plans) {
+        bytes = work->arena_bytes > bytes ? work->arena_bytes : bytes;
+    }
+    return bytes;
+}
+
+size_t session_bytes(const session *run) {
+    return tensor_set_bytes(&run->model->tensors) + largest_arena(run);
+}
+
+/* The system grants more than it has, and kills the process once that is touched. */
+static oprun_status check_memory(const session *run, const plan *work, oprun_error *error) {
+    double variables = (double)tensor_set_bytes(&run->model->tensors);
+    LIST_EACH (plan_buffer, buffer, &work->variables) {
+        variables += tensor_set_find(&run->model->tensors, buffer->external->tensor.name)
+                         ? 0
+                         : (double)buffer->bytes;
+    }
+    double arena = (double)largest_arena(run);
+    if (run->memory_limit == 0 || variables + arena <= (double)run->memory_limit) {
+        return OPRUN_OK;
+    }
+    return oprun_fail(error, work->flags & PLAN_DRY ? OPRUN_NO_MEMORY : OPRUN_INVALID,
+                      "%s does not fit in memory: it needs %.0f MB for weights and their state and "
+                      "%.0f MB for the values of one step, and %.0f MB are available",
+                      run->model->path, variables / 1e6, arena / 1e6,
+                      (double)run->memory_limit / 1e6);
+}
+
 static oprun_status adopt(session *run, graph *source, uint32_t flags, plan **out_plan,
                           oprun_error *error) {
     plan *work;
@@ -66,6 +97,7 @@ static oprun_status adopt(session *run, graph *source, uint32_t flags, plan **ou
         plan_destroy(work);
         return no_memory(error);
     }
+    OPRUN_TRY(check_memory(run, work, error));
     OPRUN_TRY(variables_bind(run, work, error));
     *out_plan = work;
     return OPRUN_OK;
@@ -83,9 +115,7 @@ oprun_status session_plan(session *run, const session_request *request, plan **o
 
 /* Sized for every plan so far, so that a run that plans first allocates once. */
 static oprun_status grow_arena(session *run, size_t bytes, oprun_error *error) {
-    LIST_EACH (plan, work, &run->plans) {
-        bytes = work->arena_bytes > bytes ? work->arena_bytes : bytes;
-    }
+    bytes = largest_arena(run) > bytes ? largest_arena(run) : bytes;
     free(run->arena);
     run->arena = memory_allocate(bytes);
     run->arena_bytes = run->arena ? bytes : 0;

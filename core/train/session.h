@@ -25,6 +25,7 @@ typedef struct session {
     list plans;
     char *arena;
     size_t arena_bytes;
+    size_t memory_limit;     /* on session_bytes(), beyond which a plan is refused; 0 for none */
     oprun_clock clock;       /* what the next run is told */
     bool has_files;          /* a source that has a stand-in found its own files */
     bool tainted;            /* an update failed half way, so the variables must not be saved */
@@ -62,6 +63,9 @@ typedef struct session_request {
 oprun_status session_create(model *source, const registry *plugins, executor *runner,
                             uint32_t plan_flags, session **out_session, oprun_error *error);
 void session_destroy(session *run);
+
+/* What the variables and the largest plan take together. */
+size_t session_bytes(const session *run);
 
 /* Plans for the shapes of the feeds, whose data is not looked at, and initialises any variable
  * that has no value yet. The session owns the plan. */

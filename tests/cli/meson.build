@@ -1,9 +1,14 @@
 command_sources = files('command.c')
 test_specs += {
   'cli': {
-    'sources': command_sources + files('test_cli.c'),
+    'sources': command_sources + files('small.c', 'test_cli.c'),
     'dependencies': [kit_data],
     'depends': [oprun] + odd_plugins,
+  },
+  'runs': {
+    'sources': command_sources + files('small.c', 'test_runs.c'),
+    'dependencies': [kit_data],
+    'depends': [oprun],
   },
 }
 test_specs += {

@@ -1,6 +1,6 @@
 /* The oprun command, end to end. */
 #include "kit/data/npy.h"
-#include "tests/cli/command.h"
+#include "tests/cli/small.h"
 
 #include <stdlib.h>
 
@@ -9,30 +9,6 @@ static const char flat_graph[] = "# a comment\n"
                                  "input label i64[batch]\n"
                                  "loss = xent(logits, label, ignore_index=-1)\n"
                                  "output loss\n";
-
-/* Every kind of layer in multitask, with a short last batch and averaging, but quick to train. */
-static const char small_graph[] =
-    "include \"layers.graph\"\n"
-    "option rate = 0.05\n"
-    "input image f32[batch, 1, 12, 12]\n"
-    "input label i64[batch]\n"
-    "first = conv2d(image, 20, 3, pad=1, bias=false)\n"
-    "norm = batch_norm(first)\n"
-    "second = conv2d(max_pool(relu(norm), kernel=2), 24, 3)\n"
-    "logits = linear(flatten(relu(second)), 4)\n"
-    "loss = xent(logits, label)\n"
-    "output logits\n"
-    "metric accuracy = accuracy(logits, label)\n"
-    "data train(image, label) = synthetic(rows=100, classes=[4])\n"
-    "data test(image, label) = synthetic(rows=50, classes=[4], offset=100)\n"
-    "train loss, batch=24, epochs=3\n"
-    "optimizer sgd(rate, momentum=0.9, decay=1e-4)\n"
-    "average swa(), start_epoch=1, every=2\n";
-
-static void build_small(void) {
-    scratch_text("small.graph", small_graph);
-    ASSERT_RUNS("oprun build small.graph -o small.bin");
-}
 
 static void assert_npy(const char *relative, const double *expected, int64_t count) {
     oprun_error error;
@@ -97,7 +73,7 @@ START_TEST(results_are_the_same_bits_on_any_threads_and_schedule) {
     const char *source = _i == 0 ? "small.bin" : "\"$GRAPHS/bench/multitask.graph\" --steps 2";
     ASSERT_RUNS("oprun %s --threads 1 --out a", source);
     for (size_t i = 0; i < sizeof ways / sizeof *ways; i++) {
-        ASSERT_RUNS("%s %s --out b --overwrite && diff -r a b >&2", ways[i], source);
+        ASSERT_RUNS("%s %s --out b --overwrite && diff -r -x report.html a b >&2", ways[i], source);
     }
     ASSERT_RUNS("oprun %s --seed 1 --out b --overwrite && ! cmp a/metrics.jsonl b/metrics.jsonl",
                 source);

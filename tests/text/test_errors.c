@@ -74,7 +74,7 @@ static const char *const mistakes[][3] = {
     {"y = 3x", "3:5", "'3x' is not a number"},
     {"option o = 1\noption o = 2", "4:8", "already declared"},
     {"option o = x", "3:12", "not a tensor"},
-    {"data valid(x) = synthetic(1, [])", "3:6", "'train' or 'test'"},
+    {"data valid(x) = synthetic(1, [])", "3:6", "'train', 'test' or 'predict'"},
     {"data test(y) = synthetic(1, [])", "3:11", "not an input"},
     {"metric m = reduce_sum(x)", "3:1", "train loss"},
     {"train reduce_sum(x), bacth=2", "3:22", "did you mean 'batch'?"},

@@ -1,12 +1,14 @@
 #include "tools/cli/app.h"
 
 #include "core/base/path.h"
+#include "core/graph/average.h"
 #include "core/graph/review.h"
 #include "core/graph/validate.h"
 #include "core/train/replay.h"
 #include "tools/cli/checking.h"
 #include "tools/cli/crash.h"
 #include "tools/cli/machine.h"
+#include "tools/cli/trace.h"
 #include "tools/text/text.h"
 
 #include <stdlib.h>
@@ -81,7 +83,8 @@ oprun_status app_load_graph(app *self, model **out_model, oprun_error *error) {
     if (self->arguments.seed >= 0) {
         (*out_model)->progress.seed = self->arguments.seed;
     }
-    return OPRUN_OK;
+    return self->arguments.averaged ? model_take_average(*out_model, self->plugins, error)
+                                    : OPRUN_OK;
 }
 
 static oprun_status need_only(const char *option, const char *given, const char *supported,
@@ -137,12 +140,18 @@ oprun_status app_start(app *self, oprun_error *error) {
     const char *shuffle = getenv("OPRUN_SHUFFLE_READY");
     OPRUN_TRY(executor_create(&self->loop, self->plugins, self->threads,
                               shuffle ? strtoull(shuffle, NULL, 10) : 0, &self->runner, error));
-    return session_create(self->model, self->plugins, self->runner, 0, &self->session, error);
+    if (self->arguments.trace) {
+        OPRUN_TRY(trace_start(self->plugins, self->arguments.trace, error));
+    }
+    OPRUN_TRY(session_create(self->model, self->plugins, self->runner, 0, &self->session, error));
+    size_t available = machine_free_memory();
+    self->session->memory_limit = available > 0 ? available + session_bytes(self->session) : 0;
+    return OPRUN_OK;
 }
 
 bool app_trains(const app *self) {
     return json_object_get(self->model->document, "recipe") && self->arguments.feeds.count == 0 &&
-           self->arguments.gradients.count == 0;
+           self->arguments.gradients.count == 0 && !self->arguments.predict;
 }
 
 oprun_status app_plan_step(app *self, plan **out_plan, oprun_error *error) {
@@ -163,6 +172,7 @@ static void close_handle(uv_handle_t *handle, void *context) {
 }
 
 void app_close(app *self) {
+    feeder_close(self->data);
     trainer_destroy(self->trainer);
     session_destroy(self->session);
     executor_destroy(self->runner);

@@ -6,6 +6,7 @@
 #include "tools/cli/arguments.h"
 #include "tools/cli/console.h"
 #include "tools/cli/fault.h"
+#include "tools/cli/profile.h"
 
 struct app {
     pool pool;
@@ -20,6 +21,8 @@ struct app {
     bool is_from_text;
     session *session;
     trainer *trainer;
+    feeder *data; /* for --predict */
+    profile *timings;
     tensor_set feeds;
     const oprun_tensor **feed_list;
     fault_log faults;
@@ -47,8 +50,10 @@ oprun_status app_plan_outputs(app *self, bool invent, plan **out_plan, oprun_err
 /* Starts the app and plans what it would run: a training step, or the outputs on made-up feeds. */
 oprun_status app_plan_step(app *self, plan **out_plan, oprun_error *error);
 
-/* Where a tensor of this name goes in `folder`; NULL if memory is refused. */
-const char *tensor_file(pool *owner, const char *folder, const char *name);
+/* Makes `folder`, and gives the path in it for each of `names`. Names come from the graph, so they
+ * must not lead out of the folder or onto each other. */
+oprun_status tensor_files(pool *owner, const char *folder, const list *names, list *out_paths,
+                          oprun_error *error);
 oprun_status tensor_write(pool *owner, const char *path, const oprun_tensor *tensor,
                           oprun_error *error);
 
@@ -56,6 +61,7 @@ oprun_status tensor_write(pool *owner, const char *path, const oprun_tensor *ten
 oprun_status replay_open(app *self, oprun_error *error);
 
 oprun_status command_replay(app *self, oprun_error *error);
+oprun_status command_predict(app *self, oprun_error *error);
 oprun_status command_train(app *self, oprun_error *error);
 oprun_status command_compute(app *self, oprun_error *error);
 oprun_status command_scan(app *self, oprun_error *error);

@@ -40,6 +40,10 @@ static const option_rule rules[] = {
     {"steps", "N", COUNT, AT(steps), FOR_RUN, "stop at this total of steps, earlier runs included", 0},
     {"steps", "N", COUNT, AT(steps), FOR_BENCH, "steps to time (default: 3 seconds' worth)", 0},
     {"epochs", "N", COUNT, AT(epochs), FOR_RUN, "stop at this total of epochs", 0},
+    {"checkpoint-every", "N", COUNT, AT(checkpoint_every), FOR_RUN, "steps between checkpoints; 0 for the last only (default: by time)", 0},
+    {"predict", "[=SPLIT]", OPTIONAL_TEXT, AT(predict), FOR_RUN, "write the outputs for every row of the predict or test data", 0},
+    {"averaged", NULL, FLAG, AT(averaged), FOR_RUN | FOR_BUILD, "take a checkpoint's averaged weights in place of the live ones", 0},
+    {"trace", "FILE", TEXT, AT(trace), FOR_RUNS, "write what each thread did, for Perfetto", 0},
     {"resume", NULL, FLAG, AT(resume), FOR_RUN, "continue from DIR's checkpoint", 0},
     {"overwrite", NULL, FLAG, AT(overwrite), FOR_RUN, "replace an earlier run in DIR", 0},
     {"seed", "N", COUNT, AT(seed), FOR_RUNS | FOR_BUILD, "seed of initial weights and row order (default 0)", 0},
@@ -167,8 +171,12 @@ static oprun_status parse_options(pool *owner, int count, char **words, argument
 
 oprun_status arguments_parse(pool *owner, const command *commands, int count, char **words,
                              arguments *out_arguments, oprun_error *error) {
-    *out_arguments =
-        (arguments){.command = commands, .steps = -1, .epochs = -1, .seed = -1, .threads = -1};
+    *out_arguments = (arguments){.command = commands,
+                                 .steps = -1,
+                                 .epochs = -1,
+                                 .checkpoint_every = -1,
+                                 .seed = -1,
+                                 .threads = -1};
     for (const command *named = commands + 1; count > 1 && named->name; named++) {
         out_arguments->command =
             strcmp(words[1], named->name) == 0 ? named : out_arguments->command;

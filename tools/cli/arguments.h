@@ -36,13 +36,17 @@ typedef struct arguments {
     list plugins;
     const char *out;
     const char *output;
-    const char *check; /* the checker's options, if it is on */
+    const char *check;   /* the checker's options, if it is on */
+    const char *predict; /* the split, or "" */
+    const char *trace;
     const char *device;
     const char *precision;
     int64_t steps;
     int64_t epochs;
+    int64_t checkpoint_every;
     int64_t seed;
     int64_t threads;
+    bool averaged;
     bool resume;
     bool overwrite;
     bool cut;

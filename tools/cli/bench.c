@@ -1,7 +1,7 @@
 /* oprun bench */
 #include "tools/cli/app.h"
 #include "tools/cli/machine.h"
-#include "tools/cli/profile.h"
+
 #include "tools/cli/progress.h"
 
 #include <stdlib.h>
@@ -59,6 +59,9 @@ oprun_status command_bench(app *self, oprun_error *error) {
         return oprun_fail(error, OPRUN_INVALID, "--steps must be from 1 to %d", MOST_STEPS);
     }
     plan *work;
+    if (self->arguments.profile) {
+        OPRUN_TRY(profile_start(self->plugins, &self->timings, error));
+    }
     OPRUN_TRY(app_plan_step(self, &work, error));
     int64_t most = wanted > 0 ? wanted : MOST_STEPS;
     double *times = POOL_NEW(&self->pool, double, most);
@@ -68,17 +71,16 @@ oprun_status command_bench(app *self, oprun_error *error) {
     for (int i = 0; i < WARM_UP_STEPS; i++) {
         OPRUN_TRY(time_step(self, work, times, error));
     }
-    profile *timings = NULL;
-    if (self->arguments.profile) {
-        OPRUN_TRY(profile_start(self->plugins, work, &timings, error));
+    if (self->timings) {
+        OPRUN_TRY(profile_follow(self->timings, work, error));
     }
     int64_t count = 0;
     double end = progress_clock() + default_seconds;
     while (count < most && (wanted > 0 || count < FEWEST_STEPS || progress_clock() < end)) {
         OPRUN_TRY(time_step(self, work, &times[count++], error));
     }
-    if (timings) {
-        profile_print(timings, self->arguments.json ? stderr : stdout);
+    if (self->timings) {
+        profile_print(self->timings, self->arguments.json ? stderr : stdout);
     }
     return report(self, times, count, error);
 }

@@ -19,33 +19,36 @@ static void print_result(const char *name, const oprun_tensor *result) {
     printf("%s\n", count > SHOWN_ELEMENTS ? " ..." : "");
 }
 
-/* What result `index` is called: NAME or NAME.grad. */
-static const char *result_name(app *self, int32_t index) {
-    const json_t *outputs = json_object_get(self->model->document, "outputs");
-    int32_t gradient = index - (int32_t)json_array_size(outputs);
-    if (gradient < 0) {
-        return json_string_value(json_array_get(outputs, (size_t)index));
+/* The outputs' names, then NAME.grad for each gradient. */
+static bool list_results(app *self, list *out_names) {
+    bool done = true;
+    size_t index;
+    json_t *output;
+    json_array_foreach (json_object_get(self->model->document, "outputs"), index, output) {
+        done &= list_push(&self->pool, out_names, json_string_value(output));
     }
-    return pool_format(&self->pool, "%s.grad", (char *)self->arguments.gradients.items[gradient]);
+    LIST_EACH (char, source, &self->arguments.gradients) {
+        const char *name = pool_format(&self->pool, "%s.grad", source);
+        done &= name && list_push(&self->pool, out_names, name);
+    }
+    return done;
 }
 
-/* Names come from the graph, so they must not lead out of the folder or onto each other. */
-static oprun_status choose_paths(app *self, int32_t count, list *out_paths, oprun_error *error) {
-    name_table owners = {0};
-    for (int32_t i = 0; i < count; i++) {
-        const char *name = result_name(self, i);
-        const char *path = tensor_file(&self->pool, self->arguments.out, name);
-        const char *owner = path ? names_get(&owners, path) : NULL;
-        if (owner && strcmp(owner, name) != 0) {
-            return oprun_fail(error, OPRUN_INVALID, "'%s' and '%s' would both be written to %s",
-                              owner, name, path);
-        }
-        if (!path || !names_put(&self->pool, &owners, path, name) ||
-            !list_push(&self->pool, out_paths, path)) {
-            return no_memory(error);
+/* Rows of the batch are rows of the fed files. */
+static void locate_in_feeds(void *context, int64_t row, char *out_text, size_t capacity) {
+    const app *self = context;
+    oprun_error files = {""};
+    for (int32_t i = 0; i < self->arguments.feeds.count; i++) {
+        if (self->feed_list[i]->rank > 0 && row < self->feed_list[i]->dims[0]) {
+            error_append(&files, "%s%s", *files.message ? ", " : "",
+                         strchr(self->arguments.feeds.items[i], '=') + 1);
         }
     }
-    return file_make_folder(self->arguments.out, error);
+    if (*files.message) {
+        snprintf(out_text, capacity, "%s row %lld", files.message, (long long)row);
+    } else {
+        out_text[0] = '\0';
+    }
 }
 
 oprun_status command_compute(app *self, oprun_error *error) {
@@ -53,27 +56,31 @@ oprun_status command_compute(app *self, oprun_error *error) {
     if (given->resume || given->steps >= 0 || given->epochs >= 0) {
         return oprun_fail(error, OPRUN_INVALID,
                           "--steps, --epochs and --resume are for training, which needs a graph "
-                          "with a recipe and no --feed or --grad");
+                          "with a recipe and no --feed, --grad or --predict");
+    }
+    if (given->predict) {
+        return command_predict(self, error);
     }
     plan *work;
+    list names = {0};
     list paths = {0};
     OPRUN_TRY(faults_write_to(self, given->out, NULL, error));
     OPRUN_TRY(app_start(self, error));
     OPRUN_TRY(app_plan_outputs(self, false, &work, error));
-    int32_t count = work->graph->results.count;
-    if (given->out) {
-        OPRUN_TRY(choose_paths(self, count, &paths, error));
+    if (!list_results(self, &names)) {
+        return no_memory(error);
     }
+    if (given->out) {
+        OPRUN_TRY(tensor_files(&self->pool, given->out, &names, &paths, error));
+    }
+    self->session->locate = locate_in_feeds;
+    self->session->locate_context = self;
     OPRUN_TRY(session_run(self->session, work, self->feed_list, error));
-    for (int32_t i = 0; i < count; i++) {
-        const char *name = result_name(self, i);
-        if (!name) {
-            return no_memory(error);
-        }
+    for (int32_t i = 0; i < names.count; i++) {
         if (i < paths.count) {
             OPRUN_TRY(tensor_write(&self->pool, paths.items[i], plan_result(work, i), error));
         } else {
-            print_result(name, plan_result(work, i));
+            print_result(names.items[i], plan_result(work, i));
         }
     }
     return OPRUN_OK;

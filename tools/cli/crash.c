@@ -118,5 +118,5 @@ oprun_status crash_watch(registry *plugins, oprun_error *error) {
     for (int i = 0; i < SIGNAL_COUNT; i++) {
         sigaction(signals[i].number, &action, &previous[i]);
     }
-    return registry_add(plugins, &about, "the oprun command", "", error);
+    return registry_add_instance(plugins, &about, NULL, error);
 }

@@ -3,6 +3,7 @@
 #include "core/train/replay.h"
 #include "tools/cli/app.h"
 #include "tools/cli/checking.h"
+#include "tools/cli/report.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -120,6 +121,10 @@ static void write_up(app *self, const finding *found, oprun_error *state) {
                                 write_replay(self, &scratch, found, &replay, &cause) != OPRUN_OK)) {
         error_append(state, "\n          %s", cause.message);
     }
+    if (self->faults.folder && self->model &&
+        report_write(self, self->faults.folder, found->text, &cause) != OPRUN_OK) {
+        error_append(state, "\n          %s", cause.message);
+    }
     if (replay) {
         error_append(state, "; repeat it with: oprun replay %s", replay);
         LIST_EACH (char, request, &self->arguments.plugins) {
@@ -193,6 +198,10 @@ void fault_conclude(app *self, oprun_status status, oprun_error *error) {
     if (found) {
         write_up(self, found, &state);
     } else {
+        oprun_error ignored; /* the failure at hand is the one to tell */
+        if (self->faults.checkpoint) {
+            report_write(self, self->faults.folder, error->message, &ignored);
+        }
         console_line(&self->console, "oprun: %s%s%s", error->message,
                      *state.message ? "\n  state   " : "", state.message);
     }

@@ -7,6 +7,10 @@
 /* The cores that this process may use, by affinity and by its cgroup's quota. */
 int32_t machine_core_count(void);
 
+/* The bytes that this process can still get, by the system's, its cgroup's and its own limits; 0 if
+ * that is not known. */
+size_t machine_free_memory(void);
+
 /* The process's largest resident size so far. */
 double machine_peak_megabytes(void);
 

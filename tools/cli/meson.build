@@ -1,8 +1,9 @@
 prefix = get_option('prefix')
 cli_sources = files(
   'app.c', 'arguments.c', 'bench.c', 'census.c', 'checking.c', 'compute.c', 'console.c',
-  'crash.c', 'dump.c', 'fault.c', 'feeds.c', 'machine.c', 'main.c', 'plugins.c', 'profile.c',
-  'progress.c', 'replay.c', 'run_folder.c', 'scan.c', 'tensor_file.c', 'train.c',
+  'crash.c', 'curves.c', 'dump.c', 'fault.c', 'feeds.c', 'machine.c', 'main.c', 'plugins.c',
+  'predict.c', 'profile.c', 'progress.c', 'replay.c', 'report.c', 'run_folder.c', 'scan.c',
+  'tensor_file.c', 'trace.c', 'train.c',
 )
 cli_defines = [
   '-DOPRUN_VERSION="@0@"'.format(meson.project_version()),

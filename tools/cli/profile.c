@@ -2,18 +2,6 @@
 
 #include <stdlib.h>
 
-typedef struct timing {
-    const plan_task *task;
-    uint64_t started;
-    uint64_t nanoseconds;
-    int64_t runs;
-} timing;
-
-struct profile {
-    int32_t count;
-    timing *timings; /* by task; each is touched only by the lane that runs it */
-};
-
 static timing *timing_of(const profile *self, const oprun_call *call) {
     const plan_task *task = (const plan_task *)call;
     bool is_ours = task->call.index < self->count && self->timings[task->call.index].task == task;
@@ -45,25 +33,26 @@ static const oprun_interposer hooks = {
 static const oprun_plugin about = {
     .size = sizeof about,
     .abi = OPRUN_ABI,
-    .name = "oprun bench --profile",
+    .name = "profile",
     .extensions = (const oprun_extension[]){{OPRUN_INTERPOSER, &hooks}, {0}},
 };
 
-oprun_status profile_start(registry *plugins, const plan *work, profile **out_profile,
-                           oprun_error *error) {
-    profile *self = POOL_NEW(&plugins->pool, profile, 1);
-    timing *timings = POOL_NEW(&plugins->pool, timing, work->tasks.count);
-    if (!self || !timings) {
+oprun_status profile_start(registry *plugins, profile **out_profile, oprun_error *error) {
+    *out_profile = POOL_NEW(&plugins->pool, profile, 1);
+    if (!*out_profile) {
         return no_memory(error);
     }
-    *self = (profile){work->tasks.count, timings};
-    for (int32_t i = 0; i < self->count; i++) {
-        timings[i].task = work->tasks.items[i];
+    (*out_profile)->plugins = plugins;
+    return registry_add_instance(plugins, &about, *out_profile, error);
+}
+
+oprun_status profile_follow(profile *timings, const plan *work, oprun_error *error) {
+    timings->timings = POOL_NEW(&timings->plugins->pool, timing, work->tasks.count);
+    timings->count = timings->timings ? work->tasks.count : 0;
+    for (int32_t i = 0; i < timings->count; i++) {
+        timings->timings[i].task = work->tasks.items[i];
     }
-    OPRUN_TRY(registry_add(plugins, &about, "built in", "", error));
-    ((loaded_plugin *)registry_plugin(plugins, about.name))->instance = self;
-    *out_profile = self;
-    return OPRUN_OK;
+    return timings->timings ? OPRUN_OK : no_memory(error);
 }
 
 static int slowest_first(const void *left, const void *right) {
@@ -83,8 +72,7 @@ void profile_print(profile *timings, FILE *stream) {
         const timing *entry = &timings->timings[i];
         const oprun_node *node = &entry->task->node->about;
         bool has_output = node->output_count > 0 && node->outputs[0];
-        fprintf(stream, "%9.3f %5.1f%%  %-8s  %-24s  %s %s\n",
-                (double)entry->nanoseconds / (double)entry->runs / 1e6,
+        fprintf(stream, "%9.3f %5.1f%%  %-8s  %-24s  %s %s\n", timing_milliseconds(entry),
                 (double)entry->nanoseconds / total * 100, oprun_phase_name(node->phase),
                 node->op->name, node->name, has_output ? oprun_shape(node->outputs[0]).text : "");
     }

@@ -5,24 +5,21 @@
 static const double redraw_seconds = 0.1;
 static const double line_seconds = 2;
 
+enum {
+    DOUBTFUL_STEPS = 20,
+};
+
 progress progress_begin(console *screen, const trainer *coach, int64_t last_step, int32_t threads) {
     const session *run = coach->run;
     int64_t weights = 0;
     LIST_EACH (graph_value, value, &coach->training.full->graph->externals) {
         weights += value->is_weight ? oprun_count(&value->tensor) : 0;
     }
-    size_t bytes = 0;
-    LIST_EACH (plan, work, &run->plans) {
-        bytes = work->arena_bytes > bytes ? work->arena_bytes : bytes;
-    }
-    LIST_EACH (oprun_tensor, tensor, &run->model->tensors.tensors) {
-        bytes += oprun_bytes(tensor);
-    }
     console_line(screen,
                  "training %lld weights on %lld rows, %lld steps an epoch; %.1f MB planned, %d "
                  "thread%s, %s",
                  (long long)weights, (long long)coach->training.epoch_rows,
-                 (long long)coach->steps_per_epoch, (double)bytes / 1e6, threads,
+                 (long long)coach->steps_per_epoch, (double)session_bytes(run) / 1e6, threads,
                  threads == 1 ? "" : "s", run->plugins->host.isa);
     return (progress){.screen = screen,
                       .coach = coach,
@@ -32,6 +29,26 @@ progress progress_begin(console *screen, const trainer *coach, int64_t last_step
                       .shown_at = progress_clock()};
 }
 
+/* A metric that is perfect before anything has been learnt is measuring the wrong thing. */
+static void doubt_perfect_metric(progress *shown) {
+    const trainer *coach = shown->coach;
+    const char *perfect = NULL;
+    for (int32_t i = 1; i < coach->measure_count; i++) {
+        perfect = coach->measures[i] == 1 ? coach->measure_names[i] : perfect;
+    }
+    bool has_moved = shown->first_step > 0 || shown->smooth_loss < 0.95 * shown->first_loss;
+    if (shown->perfect_steps < DOUBTFUL_STEPS) {
+        shown->perfect_steps = perfect && !has_moved ? shown->perfect_steps + 1 : 0;
+        if (shown->perfect_steps == DOUBTFUL_STEPS) {
+            console_line(
+                shown->screen,
+                "oprun: %s has been perfect for %d steps while the loss has not moved (%.4g, "
+                "from %.4g); do its inputs give the answer away?",
+                perfect, DOUBTFUL_STEPS, shown->smooth_loss, shown->first_loss);
+        }
+    }
+}
+
 void progress_stepped(progress *shown, double seconds) {
     const model_progress *at = &shown->coach->run->model->progress;
     int64_t done = at->step - shown->first_step;
@@ -39,8 +56,10 @@ void progress_stepped(progress *shown, double seconds) {
     shown->rows += shown->coach->rows;
     /* A mean over roughly the last 20 steps, since one batch's loss is too noisy to read. */
     if (isfinite(shown->coach->measures[0])) {
+        shown->first_loss = shown->losses == 0 ? shown->coach->measures[0] : shown->first_loss;
         shown->losses += shown->losses < 20;
         shown->smooth_loss += (shown->coach->measures[0] - shown->smooth_loss) / shown->losses;
+        doubt_perfect_metric(shown);
     }
 
     double now = progress_clock();

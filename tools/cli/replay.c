@@ -48,9 +48,16 @@ static oprun_status write_cut(app *self, const finding *found, tensor_set *input
     }
     json_decref(notes);
     OPRUN_TRY(status);
+    list names = {0};
+    list paths = {0};
     LIST_EACH (oprun_tensor, input, &inputs->tensors) {
-        const char *file = tensor_file(&self->pool, folder, input->name);
-        OPRUN_TRY(file ? tensor_write(&self->pool, file, input, error) : no_memory(error));
+        if (!list_push(&self->pool, &names, input->name)) {
+            return no_memory(error);
+        }
+    }
+    OPRUN_TRY(tensor_files(&self->pool, folder, &names, &paths, error));
+    for (int32_t i = 0; i < paths.count; i++) {
+        OPRUN_TRY(tensor_write(&self->pool, paths.items[i], inputs->tensors.items[i], error));
     }
     console_line(&self->console,
                  "the node alone is in %s, and its %d inputs are .npy files beside it", path,

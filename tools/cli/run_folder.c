@@ -3,7 +3,9 @@
 #include "core/base/file.h"
 #include "core/base/path.h"
 
+#include <dirent.h>
 #include <errno.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -79,10 +81,18 @@ oprun_status run_folder_choose(app *self, run_folder *out_folder, oprun_error *e
     *out_folder = (run_folder){
         .path = path,
         .checkpoint = path_join(&self->pool, path, "checkpoint.bin"),
+        .best = path_join(&self->pool, path, "best.bin"),
         .metrics_path = path_join(&self->pool, path, "metrics.jsonl"),
     };
-    if (!out_folder->checkpoint || !out_folder->metrics_path) {
+    if (!out_folder->checkpoint || !out_folder->best || !out_folder->metrics_path) {
         return no_memory(error);
+    }
+    if (given->resume && access(out_folder->checkpoint, F_OK) != 0 &&
+        access(out_folder->metrics_path, F_OK) == 0) {
+        console_line(&self->console,
+                     "oprun: the run in %s ended before its first checkpoint, so it starts again",
+                     path);
+        return OPRUN_OK;
     }
     if (given->resume) {
         return resume(self, out_folder, error);
@@ -120,8 +130,26 @@ static oprun_status refuse_write(const run_folder *folder, oprun_error *error) {
                       strerror(errno));
 }
 
-static bool starts_from(const app *self, const char *path) {
-    return file_is_same(self->arguments.operand, path);
+/* What an earlier run left must not pass for this one's, and a killed save leaves a temporary file.
+ */
+static void remove_stale_files(app *self, const run_folder *folder) {
+    DIR *entries = opendir(folder->path);
+    for (const struct dirent *entry; entries && (entry = readdir(entries));) {
+        const char *name = entry->d_name;
+        bool is_state = strcmp(name, "checkpoint.bin") == 0 || strcmp(name, "best.bin") == 0;
+        bool is_stale = is_state ? self->arguments.overwrite
+                                 : strcmp(name, "finding.json") == 0 ||
+                                       strcmp(name, "replay.bin") == 0 ||
+                                       fnmatch(".checkpoint.bin.*.tmp", name, 0) == 0 ||
+                                       fnmatch(".best.bin.*.tmp", name, 0) == 0;
+        const char *path = is_stale ? path_join(&self->pool, folder->path, name) : NULL;
+        if (path && !file_is_same(self->arguments.operand, path)) {
+            unlink(path);
+        }
+    }
+    if (entries) {
+        closedir(entries);
+    }
 }
 
 oprun_status run_folder_open(app *self, run_folder *folder, oprun_error *error) {
@@ -133,14 +161,7 @@ oprun_status run_folder_open(app *self, run_folder *folder, oprun_error *error) 
     if (flock(fileno(folder->metrics), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
         return oprun_fail(error, OPRUN_INVALID, "another run is writing to %s", folder->path);
     }
-    /* What an earlier run left must not pass for this one's. */
-    static const char *const stale[] = {"finding.json", "replay.bin", "checkpoint.bin"};
-    for (int i = 0; i < (self->arguments.overwrite ? 3 : 2); i++) {
-        const char *path = path_join(&self->pool, folder->path, stale[i]);
-        if (path && !starts_from(self, path)) {
-            unlink(path);
-        }
-    }
+    remove_stale_files(self, folder);
     off_t kept =
         self->arguments.resume ? rows_up_to(folder->metrics, self->model->progress.step) : 0;
     if (ftruncate(fileno(folder->metrics), kept) != 0 || fseek(folder->metrics, 0, SEEK_END) != 0) {

@@ -7,6 +7,7 @@
 typedef struct run_folder {
     const char *path;
     const char *checkpoint;
+    const char *best;
     const char *metrics_path;
     FILE *metrics;
 } run_folder;

@@ -5,12 +5,26 @@
 #include "kit/data/npy.h"
 #include "tools/cli/app.h"
 
-const char *tensor_file(pool *owner, const char *folder, const char *name) {
-    char *file = name ? pool_format(owner, "%s.npy", name) : NULL;
-    for (char *at = file; at && (at = strpbrk(at, "/:"));) {
-        *at = '_';
+oprun_status tensor_files(pool *owner, const char *folder, const list *names, list *out_paths,
+                          oprun_error *error) {
+    name_table holders = {0};
+    LIST_EACH (char, name, names) {
+        char *file = pool_format(owner, "%s.npy", name);
+        for (char *at = file; at && (at = strpbrk(at, "/:"));) {
+            *at = '_';
+        }
+        const char *path = path_join(owner, folder, file);
+        const char *holder = path ? names_get(&holders, path) : NULL;
+        if (holder && strcmp(holder, name) != 0) {
+            return oprun_fail(error, OPRUN_INVALID, "'%s' and '%s' would both be written to %s",
+                              holder, name, path);
+        }
+        if (!path || !names_put(owner, &holders, path, name) ||
+            !list_push(owner, out_paths, path)) {
+            return no_memory(error);
+        }
     }
-    return path_join(owner, folder, file);
+    return file_make_folder(folder, error);
 }
 
 oprun_status tensor_write(pool *owner, const char *path, const oprun_tensor *tensor,

@@ -1,5 +1,8 @@
 /* A training run from its first step to its checkpoint. */
+#include "core/train/best.h"
+#include "core/train/saver.h"
 #include "tools/cli/progress.h"
+#include "tools/cli/report.h"
 #include "tools/cli/run_folder.h"
 
 #include <signal.h>
@@ -8,6 +11,10 @@ typedef struct training {
     app *app;
     run_folder folder;
     progress shown;
+    saver writer;
+    double saved_at;
+    best_record best;
+    int64_t tested_step; /* -1 before the first test */
 } training;
 
 /* The step in flight finishes and is saved. A second signal ends the process at once. */
@@ -39,27 +46,70 @@ static oprun_status test(training *job, bool averaged, oprun_error *error) {
         return OPRUN_OK;
     }
     OPRUN_TRY(trainer_test(job->app->trainer, averaged, error));
+    job->tested_step = job->app->model->progress.step;
     progress_tested(&job->shown, split);
     return run_folder_record(&job->folder, job->app->trainer, split, error);
+}
+
+/* Only tests that the recipe asks for count towards the best, so that stopping early and resuming
+ * changes nothing. */
+static oprun_status test_if_due(training *job, int64_t recipe_end, oprun_error *error) {
+    const trainer *coach = job->app->trainer;
+    const model_progress *at = &job->app->model->progress;
+    int64_t every = coach->settings.test_every;
+    if (at->step != recipe_end && (every > 0 ? at->step % every != 0 : at->position != 0)) {
+        return OPRUN_OK;
+    }
+    OPRUN_TRY(test(job, false, error));
+    return best_consider(&job->best, coach) ? saver_start(&job->writer, job->folder.best, error)
+                                            : OPRUN_OK;
+}
+
+/* Left to itself, a run spends at most a twentieth of its time with a save in flight. */
+static oprun_status save_if_due(training *job, oprun_error *error) {
+    static const double fewest_seconds = 2;
+    static const double slow_disk_bytes_per_second = 2e8;
+    const app *self = job->app;
+    saver *writer = &job->writer;
+    if (!writer->is_writing) {
+        OPRUN_TRY(saver_finish(writer, error));
+    }
+    if (writer->seconds == 0) {
+        writer->seconds =
+            (double)tensor_set_bytes(&self->model->tensors) / slow_disk_bytes_per_second;
+    }
+    int64_t every = self->arguments.checkpoint_every;
+    bool is_due = every >= 0
+                      ? every > 0 && self->model->progress.step % every == 0
+                      : !writer->is_writing && progress_clock() - job->saved_at >
+                                                   fmax(fewest_seconds, 20 * writer->seconds);
+    if (!is_due) {
+        return OPRUN_OK;
+    }
+    job->saved_at = progress_clock();
+    return saver_start(writer, job->folder.checkpoint, error);
 }
 
 static oprun_status train(training *job, oprun_error *error) {
     app *self = job->app;
     trainer *coach = self->trainer;
     const model_progress *at = &self->model->progress;
-    while (at->step < job->shown.last_step && self->signal == 0) {
+    int64_t recipe_end = trainer_last_step(coach, -1, -1);
+    while (at->step < job->shown.last_step && self->signal == 0 &&
+           !best_is_out_of_patience(&job->best)) {
         double started = progress_clock();
         OPRUN_TRY(trainer_step(coach, error));
         OPRUN_TRY(run_folder_record(&job->folder, coach, "train", error));
         progress_stepped(&job->shown, progress_clock() - started);
-        if (at->position == 0 && at->step < job->shown.last_step) {
-            OPRUN_TRY(test(job, false, error));
-        }
+        OPRUN_TRY(test_if_due(job, recipe_end, error));
+        OPRUN_TRY(save_if_due(job, error));
     }
     if (self->signal != 0) {
         return OPRUN_OK;
     }
-    OPRUN_TRY(test(job, false, error));
+    if (job->tested_step != at->step) {
+        OPRUN_TRY(test(job, false, error));
+    }
     if (trainer_has_average(coach)) {
         OPRUN_TRY(trainer_complete_average(coach, error));
         OPRUN_TRY(test(job, true, error));
@@ -67,34 +117,72 @@ static oprun_status train(training *job, oprun_error *error) {
     return OPRUN_OK;
 }
 
-static oprun_status prepare_and_train(training *job, oprun_error *error) {
+static void say_why_it_ended(training *job) {
+    app *self = job->app;
+    const best_record *best = &job->best;
+    oprun_error why;
+    if (self->signal != 0) {
+        oprun_describe(&why, "stopped by %s", self->signal == SIGINT ? "SIGINT" : "SIGTERM");
+    } else if (best_is_out_of_patience(best)) {
+        oprun_describe(&why, "stopped early, with no better %s in %lld tests,",
+                       self->trainer->measure_names[best->measure], (long long)*best->waited);
+    } else {
+        oprun_describe(&why, "finished");
+    }
+    if (best->measure >= 0 && *best->step > 0) {
+        console_line(&self->console, "the best %s was %.4f, at step %lld; saved %s",
+                     self->trainer->measure_names[best->measure], *best->value,
+                     (long long)*best->step, job->folder.best);
+    }
+    console_line(&self->console, "%s at step %lld after %s; saved %s", why.message,
+                 (long long)self->model->progress.step,
+                 console_duration(progress_clock() - job->shown.started).text,
+                 job->folder.checkpoint);
+}
+
+static oprun_status prepare(training *job, oprun_error *error) {
     app *self = job->app;
     OPRUN_TRY(run_folder_choose(self, &job->folder, error));
     OPRUN_TRY(faults_write_to(self, job->folder.path, NULL, error));
+    OPRUN_TRY(profile_start(self->plugins, &self->timings, error));
     OPRUN_TRY(app_start(self, error));
     OPRUN_TRY(trainer_create(self->session, &self->trainer, error));
+    OPRUN_TRY(best_open(self->trainer, &job->best, error));
+    OPRUN_TRY(profile_follow(self->timings, self->trainer->training.full, error));
     OPRUN_TRY(watch_signals(self, error));
     OPRUN_TRY(run_folder_open(self, &job->folder, error));
     int64_t last_step =
         trainer_last_step(self->trainer, self->arguments.epochs, self->arguments.steps);
     job->shown = progress_begin(&self->console, self->trainer, last_step, self->threads);
-    OPRUN_TRY(faults_write_to(self, job->folder.path, job->folder.checkpoint, error));
-    OPRUN_TRY(train(job, error));
+    job->writer.run = self->session;
+    job->saved_at = progress_clock();
+    return faults_write_to(self, job->folder.path, job->folder.checkpoint, error);
+}
+
+static oprun_status conclude(training *job, oprun_error *error) {
+    app *self = job->app;
     OPRUN_TRY(faults_write_to(self, job->folder.path, NULL, error));
     OPRUN_TRY(model_save(self->model, job->folder.checkpoint, error));
-    console_line(&self->console, "%s at step %lld after %s; saved %s",
-                 self->signal == 0        ? "finished"
-                 : self->signal == SIGINT ? "stopped by SIGINT"
-                                          : "stopped by SIGTERM",
-                 (long long)self->model->progress.step,
-                 console_duration(progress_clock() - job->shown.started).text,
-                 job->folder.checkpoint);
+    OPRUN_TRY(report_write(self, job->folder.path, NULL, error));
+    say_why_it_ended(job);
     return OPRUN_OK;
 }
 
 oprun_status command_train(app *self, oprun_error *error) {
-    training job = {.app = self};
-    oprun_status status = prepare_and_train(&job, error);
+    training job = {.app = self, .tested_step = -1};
+    oprun_status status = prepare(&job, error);
+    if (status == OPRUN_OK) {
+        status = train(&job, error);
+    }
+    /* Whatever is saved next must not be overtaken by an older state. */
+    oprun_error late;
+    oprun_status saved = saver_finish(&job.writer, &late);
+    saver_clear(&job.writer);
+    if (status == OPRUN_OK && saved != OPRUN_OK) {
+        *error = late;
+        status = saved;
+    }
+    status = status == OPRUN_OK ? conclude(&job, error) : status;
     run_folder_close(&job.folder);
     return status;
 }

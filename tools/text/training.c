@@ -43,8 +43,10 @@ static oprun_status check_input(compiler *state, const expression *name) {
 oprun_status run_data(compiler *state, const statement *line) {
     const expression *split = first_name(line);
     json_t *part;
-    if (strcmp(split->text, "train") != 0 && strcmp(split->text, "test") != 0) {
-        return fail_at(state, split->where, "data is 'train' or 'test', not '%s'", split->text);
+    if (strcmp(split->text, "train") != 0 && strcmp(split->text, "test") != 0 &&
+        strcmp(split->text, "predict") != 0) {
+        return fail_at(state, split->where, "data is 'train', 'test' or 'predict', not '%s'",
+                       split->text);
     }
     if (json_object_get(section(state, "data"), split->text)) {
         return fail(state, "'data %s' is given twice", split->text);

@@ -1,0 +1,70 @@
+#include "core/train/best.h"
+
+#include "core/base/memory.h"
+
+static oprun_status need_scalar(model *source, const char *name, int32_t type, void **out_data,
+                                oprun_error *error) {
+    oprun_tensor zero = tensor_scalar(name, type);
+    zero.data = &(int64_t){0};
+    const oprun_tensor *stored = tensor_set_find(&source->tensors, name);
+    /* Putting also refuses a stored tensor of another shape. */
+    if (!stored || stored->type != type || stored->rank != 0) {
+        OPRUN_TRY(tensor_set_put(&source->tensors, name, &zero, error));
+    }
+    *out_data = tensor_set_find(&source->tensors, name)->data;
+    return OPRUN_OK;
+}
+
+static oprun_status find_measure(const trainer *coach, const char *name, int32_t *out_measure,
+                                 oprun_error *error) {
+    suggestion search = {.word = name};
+    for (int32_t i = 0; i < coach->measure_count; i++) {
+        suggestion_consider(&search, coach->measure_names[i]);
+        if (strcmp(coach->measure_names[i], name) == 0 && trainer_can_test(coach) &&
+            coach->of_testing.is_present[i]) {
+            *out_measure = i;
+            return OPRUN_OK;
+        }
+    }
+    oprun_describe(error, "%s: the best test is to be chosen by '%s', but %s",
+                   recipe_origin(coach->run->model), name,
+                   trainer_can_test(coach) ? "the test data gives no such measure"
+                                           : "there is no test data");
+    suggestion_append(&search, error);
+    return OPRUN_INVALID;
+}
+
+oprun_status best_open(const trainer *coach, best_record *out_record, oprun_error *error) {
+    const recipe *settings = &coach->settings;
+    *out_record = (best_record){.measure = -1, .patience = settings->patience};
+    if (!*settings->best && settings->patience == 0) {
+        return OPRUN_OK;
+    }
+    int32_t measure;
+    void *data[3];
+    model *source = coach->run->model;
+    OPRUN_TRY(find_measure(coach, *settings->best ? settings->best : "loss", &measure, error));
+    OPRUN_TRY(need_scalar(source, "best/value", OPRUN_F64, &data[0], error));
+    OPRUN_TRY(need_scalar(source, "best/step", OPRUN_I64, &data[1], error));
+    OPRUN_TRY(need_scalar(source, "best/waited", OPRUN_I64, &data[2], error));
+    bool is_highest =
+        settings->best_is == BEST_BY_NAME ? measure > 0 : settings->best_is == BEST_HIGHEST;
+    *out_record = (best_record){measure, is_highest, settings->patience, data[0], data[1], data[2]};
+    return OPRUN_OK;
+}
+
+bool best_consider(const best_record *record, const trainer *coach) {
+    if (record->measure < 0) {
+        return false;
+    }
+    double value = coach->measures[record->measure];
+    bool is_better = record->is_highest ? value > *record->value : value < *record->value;
+    if (!isfinite(value) || (*record->step > 0 && !is_better)) {
+        *record->waited += *record->waited < INT64_MAX;
+        return false;
+    }
+    *record->value = value;
+    *record->step = coach->run->model->progress.step;
+    *record->waited = 0;
+    return true;
+}

@@ -1,0 +1,26 @@
+/* Keeping track of a run's best test, and of how long it has waited for a better one. The record is
+ * among the model's tensors, so it survives a resume. */
+#ifndef CORE_BEST_H
+#define CORE_BEST_H
+
+#include "core/train/trainer.h"
+
+typedef struct best_record {
+    int32_t measure; /* of the trainer's; -1 if the recipe keeps no best */
+    bool is_highest;
+    int64_t patience;
+    double *value;
+    int64_t *step;   /* of the best test; 0 before the first */
+    int64_t *waited; /* tests since */
+} best_record;
+
+oprun_status best_open(const trainer *coach, best_record *out_record, oprun_error *error);
+
+/* Takes in the test that the trainer has just made, and says whether it is the best so far. */
+bool best_consider(const best_record *record, const trainer *coach);
+
+static inline bool best_is_out_of_patience(const best_record *record) {
+    return record->measure >= 0 && record->patience > 0 && *record->waited >= record->patience;
+}
+
+#endif

@@ -1,0 +1,207 @@
+/* Training runs: checkpoints, resuming, the best test, prediction and pictures. */
+#include "kit/data/npy.h"
+#include "tests/cli/small.h"
+
+#include <stdlib.h>
+
+static model *load(const char *relative) {
+    oprun_error error;
+    model *loaded = NULL;
+    ASSERT_OK(model_load(scratch_path(relative), &loaded, &error));
+    return loaded;
+}
+
+START_TEST(a_stop_at_any_step_resumes_to_the_same_bits) {
+    build_small();
+    ASSERT_RUNS("oprun small.bin --set patience=9 --out whole");
+    ASSERT_RUNS(
+        "oprun small.bin --set patience=9 --out parts --steps 0 && for n in $(seq 15); do "
+        "oprun small.bin --out parts --resume --steps $n --threads $((n %% 3 + 1)) || exit; done");
+    ASSERT_RUNS("cmp whole/checkpoint.bin parts/checkpoint.bin >&2");
+}
+END_TEST
+
+/* Small sizes, and a stop in mid-run. */
+static const char *const bundled[] = {"multitask.graph --set batch=8", "ranknet.graph",
+                                      "line.graph", "bench/ranknet.graph",
+                                      "bench/line.graph --set nodes=500"};
+
+START_TEST(a_bundled_graph_resumes_to_the_same_bits) {
+    const char *source = text_of("\"$GRAPHS\"/%s", bundled[_i]);
+    ASSERT_RUNS("oprun %s --out whole --steps 4", source);
+    ASSERT_RUNS("oprun %s --out parts --steps 1 && oprun %s --out parts --steps 4 --resume", source,
+                source);
+    ASSERT_RUNS("cmp whole/checkpoint.bin parts/checkpoint.bin >&2");
+}
+END_TEST
+
+/* Each run saves at every step, so most kills land inside a save. */
+START_TEST(kills_never_damage_the_checkpoint_or_the_result) {
+    build_small();
+    uint64_t seed = 5;
+    ASSERT_RUNS("oprun small.bin --out o --steps 1");
+    for (int kill = 0; kill < 100; kill++) {
+        ASSERT_EXITS(
+            137, "",
+            "oprun small.bin --out o --resume --epochs 100000 --checkpoint-every 1 2>log & "
+            "until test -s log; do sleep 0.002; done; sleep 0.00%d; kill -9 $!; wait $!; "
+            "status=$?; rm log; exit $status",
+            (int)random_between(&seed, 0, 9));
+        model_destroy(load("o/checkpoint.bin"));
+    }
+    model *last = load("o/checkpoint.bin");
+    long long end = last->progress.step + 3;
+    model_destroy(last);
+    ASSERT_RUNS(
+        "oprun small.bin --out o --resume --steps %lld && oprun small.bin --out whole --steps %lld",
+        end, end);
+    ASSERT_RUNS("cmp o/checkpoint.bin whole/checkpoint.bin >&2 && ! ls -A o | grep tmp >&2");
+    ASSERT_RUNS("grep '\"train\"' o/metrics.jsonl >x && grep '\"train\"' whole/metrics.jsonl | cmp "
+                "- x >&2");
+}
+END_TEST
+
+/* A limit on file size fails a write just as a full disk does. */
+START_TEST(a_write_that_fails_keeps_the_last_checkpoint) {
+    build_small();
+    ASSERT_RUNS("oprun small.bin --out o --steps 2 && cp o/checkpoint.bin kept");
+    ASSERT_EXITS(1, "cannot write o/checkpoint.bin",
+                 "ulimit -f 40; oprun small.bin --out o --resume %s",
+                 _i == 0 ? "" : "--checkpoint-every 1");
+    ASSERT_RUNS("cmp kept o/checkpoint.bin >&2 && oprun small.bin --out o --resume");
+}
+END_TEST
+
+START_TEST(a_run_killed_before_its_first_checkpoint_starts_again) {
+    build_small();
+    ASSERT_EXITS(0, "starts again",
+                 "oprun small.bin --out a && cp -r a b && rm b/checkpoint.bin && "
+                 "oprun small.bin --out b --resume && diff -r -x report.html a b >&2");
+}
+END_TEST
+
+/* The loss falls, so asking for the highest makes the first test the best. */
+START_TEST(patience_stops_the_run_and_the_best_is_kept) {
+    build_small();
+    const char *options =
+        "--set patience=2 --set test_every=3 --set best_is=highest --set rate=0.01";
+    ASSERT_EXITS(0, "stopped early, with no better loss in 2 tests, at step 9",
+                 "oprun small.bin --out o %s", options);
+    ASSERT_RUNS(
+        "oprun small.bin --out three --steps 3 %s && cmp three/checkpoint.bin o/best.bin >&2",
+        options);
+    ASSERT_EXITS(0, "at step 9", "oprun small.bin --out o --resume");
+    ASSERT_EXITS(
+        2, "did you mean 'accuracy'",
+        "sed 's/batch=24/batch=24, best=\"acuracy\"/' small.graph >x.graph && oprun x.graph");
+}
+END_TEST
+
+START_TEST(predictions_are_in_file_order_and_equal_fed_ones) {
+    build_small();
+    static float images[50][144];
+    uint64_t seed = 1;
+    for (int i = 0; i < 50 * 144; i++) {
+        images[i / 144][i % 144] = (float)random_real(&seed);
+    }
+    write_npy("images.npy", "<f4", "(50, 1, 12, 12)", images, sizeof images);
+    ASSERT_RUNS("printf 'option rows = \"\"\\ndata predict(image) = npy(rows)\\n' >>small.graph && "
+                "oprun small.graph --out o");
+    oprun_tensor results[4];
+    for (int i = 0; i < 4; i++) {
+        oprun_error error;
+        ASSERT_RUNS("oprun o/checkpoint.bin %s %s --out p",
+                    i % 2 ? "--feed image=images.npy" : "--predict --set rows=images.npy",
+                    i / 2 ? "--averaged" : "");
+        ASSERT_OK(kit_npy_read(scratch_path("p/logits.npy"), &results[i], &error));
+        ck_assert_str_eq(oprun_shape(&results[i]).text, "f32[50,4]");
+    }
+    for (int i = 0; i < 200; i++) {
+        ck_assert_double_eq_tol(oprun_load(&results[0], i), oprun_load(&results[1], i), 1e-5);
+        ck_assert_double_eq_tol(oprun_load(&results[2], i), oprun_load(&results[3], i), 1e-5);
+    }
+    ck_assert(oprun_load(&results[0], 0) != oprun_load(&results[2], 0));
+    for (int i = 0; i < 4; i++) {
+        free(results[i].data);
+    }
+}
+END_TEST
+
+START_TEST(what_cannot_fit_is_refused_before_it_is_touched) {
+    build_small();
+    ASSERT_EXITS(2, "does not fit in memory",
+                 "sed 's/relu(second)), 4)/relu(second)), 2000000000)/' small.graph >x.graph && "
+                 "oprun x.graph");
+}
+END_TEST
+
+START_TEST(the_report_has_every_curve_and_keeps_names_as_text) {
+    build_small();
+    ASSERT_RUNS("sed 's/metric accuracy/metric `<b>\\&`/' small.graph >'<i>.graph' && oprun "
+                "'<i>.graph' --out o");
+    const char *page = read_file(scratch_path("o/report.html"), NULL);
+    static const char *const parts[] = {"<b>loss</b>",
+                                        "<b>rate</b>",
+                                        "<b>gradient_norm</b>",
+                                        "<b>&#60;b&#62;&#38;</b>",
+                                        "<title>&#60;i&#62;.graph",
+                                        "<g class=test_swa>",
+                                        "<td>conv<td>forward"};
+    for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) {
+        ASSERT_CONTAINS(page, parts[i]);
+    }
+    ck_assert(!strstr(page, "<i>") && !strstr(page, "nan") && !strstr(page, "http"));
+    ASSERT_EXITS(3, "", "oprun small.bin --set rate=1e12 --out bad");
+    ASSERT_CONTAINS(read_file(scratch_path("bad/report.html"), NULL), "What stopped the run");
+}
+END_TEST
+
+START_TEST(a_trace_holds_every_phase_of_every_step) {
+    build_small();
+    ASSERT_RUNS("oprun small.bin --out o --steps 2 --trace t.json");
+    json_t *trace = json_load_file(scratch_path("t.json"), 0, NULL);
+    json_t *seen = json_object();
+    size_t index;
+    json_t *event;
+    json_array_foreach (json_object_get(trace, "traceEvents"), index, event) {
+        ck_assert_double_ge(json_real_value(json_object_get(event, "dur")), 0);
+        json_int_t step =
+            json_integer_value(json_object_get(json_object_get(event, "args"), "step"));
+        json_object_set_new(seen, text_of("%s %lld", json_text_at(event, "cat"), step),
+                            json_true());
+    }
+    static const char *const phases[] = {"read", "forward", "backward", "update"};
+    for (int i = 0; i < 8; i++) {
+        ck_assert_ptr_nonnull(json_object_get(seen, text_of("%s %d", phases[i / 2], 1 + i % 2)));
+    }
+    json_decref(seen);
+    json_decref(trace);
+}
+END_TEST
+
+START_TEST(a_metric_that_is_perfect_from_the_start_is_doubted) {
+    build_small();
+    ASSERT_EXITS(0, "has been perfect for 20 steps",
+                 "printf 'metric leak = reduce_mean(logits * 0 + 1)\\n' >>small.graph && "
+                 "oprun small.graph --set rate=0 --steps 25");
+}
+END_TEST
+
+Suite *test_suite(void) {
+    TCase *tests = tcase_create("runs");
+    tcase_add_test(tests, a_stop_at_any_step_resumes_to_the_same_bits);
+    tcase_add_loop_test(tests, a_bundled_graph_resumes_to_the_same_bits, 0,
+                        sizeof bundled / sizeof *bundled);
+    tcase_add_test(tests, kills_never_damage_the_checkpoint_or_the_result);
+    tcase_add_loop_test(tests, a_write_that_fails_keeps_the_last_checkpoint, 0, 2);
+    tcase_add_test(tests, a_run_killed_before_its_first_checkpoint_starts_again);
+    tcase_add_test(tests, patience_stops_the_run_and_the_best_is_kept);
+    tcase_add_test(tests, predictions_are_in_file_order_and_equal_fed_ones);
+    tcase_add_test(tests, what_cannot_fit_is_refused_before_it_is_touched);
+    tcase_add_test(tests, the_report_has_every_curve_and_keeps_names_as_text);
+    tcase_add_test(tests, a_trace_holds_every_phase_of_every_step);
+    tcase_add_test(tests, a_metric_that_is_perfect_from_the_start_is_doubted);
+    Suite *suite = suite_create("runs");
+    suite_add_tcase(suite, tests);
+    return suite;
+}
