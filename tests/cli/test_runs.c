@@ -80,17 +80,16 @@ START_TEST(a_run_killed_before_its_first_checkpoint_starts_again) {
 }
 END_TEST
 
-/* The loss falls, so asking for the highest makes the first test the best. */
+/* The test loss peaks at step 6, so asking for the highest makes that the best. */
 START_TEST(patience_stops_the_run_and_the_best_is_kept) {
     build_small();
     const char *options =
         "--set patience=2 --set test_every=3 --set best_is=highest --set rate=0.01";
-    ASSERT_EXITS(0, "stopped early, with no better loss in 2 tests, at step 9",
+    ASSERT_EXITS(0, "stopped early, with no better loss in 2 tests, at step 12",
                  "oprun small.bin --out o %s", options);
-    ASSERT_RUNS(
-        "oprun small.bin --out three --steps 3 %s && cmp three/checkpoint.bin o/best.bin >&2",
-        options);
-    ASSERT_EXITS(0, "at step 9", "oprun small.bin --out o --resume");
+    ASSERT_RUNS("oprun small.bin --out six --steps 6 %s && cmp six/checkpoint.bin o/best.bin >&2",
+                options);
+    ASSERT_EXITS(0, "at step 12", "oprun small.bin --out o --resume");
     ASSERT_EXITS(
         2, "did you mean 'accuracy'",
         "sed 's/batch=24/batch=24, best=\"acuracy\"/' small.graph >x.graph && oprun x.graph");

@@ -56,9 +56,10 @@ void progress_stepped(progress *shown, double seconds) {
     shown->rows += shown->coach->rows;
     /* A mean over roughly the last 20 steps, since one batch's loss is too noisy to read. */
     if (isfinite(shown->coach->measures[0])) {
-        shown->first_loss = shown->losses == 0 ? shown->coach->measures[0] : shown->first_loss;
+
         shown->losses += shown->losses < 20;
         shown->smooth_loss += (shown->coach->measures[0] - shown->smooth_loss) / shown->losses;
+        shown->first_loss = shown->losses <= 5 ? shown->smooth_loss : shown->first_loss;
         doubt_perfect_metric(shown);
     }
 
