@@ -58,9 +58,12 @@ void judge_documents(const generator *self, const oprun_batch *batch, int64_t in
     for (int64_t item = 0; item < labels.dims[0]; item++) {
         int64_t count = first.dims[0] / labels.dims[0];
         double score = oprun_load(&labels, item); /* noise, so far */
-        if (self->dataset->attrs[LEARNABLE].integer && count > 0) {
+        if (self->dataset->attrs[LEARNABLE].integer && first.data) {
             score = hidden_score(self, (const float *)first.data + item * count, count);
-            score -= is_pair ? hidden_score(self, kit_row(batch->fields[1], index).data, count) : 0;
+            score -= is_pair
+                         ? hidden_score(self, (const float *)batch->fields[1]->data + index * count,
+                                        count)
+                         : 0;
         }
         oprun_store(&labels, item, is_pair ? score > 0 : (score > 0.5) + (score > 1.25));
     }

@@ -1,5 +1,4 @@
 /* CSV and TSV: one row of the batch from each row of the file. */
-#include "kit/data/table.h"
 #include "sheet.h"
 
 enum {
@@ -42,8 +41,9 @@ static void fill_csv_row(const corpus *data, const store_place *place, const opr
         place->records + (size_t)(place->sample - place->block->sample) * data->rows.record_bytes;
     batch->row_ids[row] = *(const int64_t *)record;
     for (int32_t field = 0; field < parser->field_count; field++) {
-        oprun_tensor to = kit_row(batch->fields[field], row);
-        memcpy(to.data, record + parser->offsets[field], oprun_bytes(&to));
+        const oprun_tensor *to = batch->fields[field];
+        size_t bytes = (size_t)oprun_span(to, 1, to->rank) * oprun_type_bytes(to->type);
+        memcpy((char *)to->data + (size_t)row * bytes, record + parser->offsets[field], bytes);
     }
 }
 

@@ -148,10 +148,10 @@ static double find_documents(const queries *self, const store_place *place,
 
 static void fill_list(const queries *self, const document *first, const oprun_batch *batch,
                       int64_t row) {
-    oprun_tensor features = kit_row(batch->fields[0], row);
     oprun_tensor relevance = kit_row(batch->fields[1], row);
     for (int64_t index = 0; index < relevance.dims[0]; index++) {
-        char *to = (char *)features.data + (size_t)index * self->feature_bytes;
+        char *to = (char *)batch->fields[0]->data +
+                   (size_t)(row * relevance.dims[0] + index) * self->feature_bytes;
         if (index < first->reach) {
             memcpy(to, document_at(self, first, index) + 1, self->feature_bytes);
             oprun_store(&relevance, index, document_at(self, first, index)->relevance);

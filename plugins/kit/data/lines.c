@@ -107,6 +107,9 @@ static bool is_comment(const char *line) {
 }
 
 static bool opens_quote(const line_source *lines, const char *line, size_t at) {
+    if (!lines->quote_after) {
+        return false;
+    }
     size_t first = mark_length(line);
     while (at > first && line[at - 1] == ' ' && !strchr(lines->quote_after, ' ')) {
         at--;
