@@ -1,6 +1,19 @@
+planted = shared_module(
+  'planted', 'planted.c', 'planted_faults.c',
+  name_prefix: '',
+  include_directories: public_include,
+  dependencies: libm,
+  gnu_symbol_visibility: 'hidden',
+  override_options: faulty_options,
+)
+
 test_specs += {
   'checker': {
-    'sources': command_sources + files('findings.c', 'suite.c', 'test_scan.c'),
-    'depends': [oprun] + faulty_examples,
+    'sources': command_sources + files(
+      'findings.c', 'suite.c', 'test_bundled.c', 'test_memory.c', 'test_numerics.c',
+      'test_options.c', 'test_replay.c', 'test_scan.c',
+    ),
+    'dependencies': [kit_data],
+    'depends': [oprun, planted] + faulty_examples,
   },
 }
