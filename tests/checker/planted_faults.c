@@ -6,16 +6,16 @@
 #include <time.h>
 
 /* Hides where a pointer came from, so that no compiler deletes or refuses a fault. */
-__attribute__((noinline)) static char *hide(const void *pointer) {
+__attribute__((noinline)) static char *hide(void *pointer) {
     __asm__ volatile("" : "+r"(pointer) : : "memory");
-    return (char *)pointer;
+    return pointer;
 }
 
-static void poke(const void *block, ptrdiff_t offset) {
+static void poke(void *block, ptrdiff_t offset) {
     *(volatile char *)(hide(block) + offset) = 1;
 }
 
-static void peek(const void *block, ptrdiff_t offset) {
+static void peek(void *block, ptrdiff_t offset) {
     (void)*(volatile char *)(hide(block) + offset);
 }
 
@@ -23,7 +23,7 @@ static void peek(const void *block, ptrdiff_t offset) {
 
 static char *freed(void *block) {
     char *stale = hide(block);
-    free(block);
+    free(hide(block));
     return stale;
 }
 
@@ -129,7 +129,7 @@ static void misuse_heap(const char *fault, const scene *here) {
     FAULT("double_free", freed(freed(new_block())))
     FAULT("double_free_large", freed(freed(hide(malloc(4 << 20)))))
     FAULT("double_free_reused", free_after_reuse())
-    FAULT("double_free_strdup", freed(freed(strdup(hide(fault)))))
+    FAULT("double_free_strdup", freed(freed(strdup(hide("abc")))))
     FAULT("double_free_realloc", free_after_realloc())
     FAULT("double_release", released(here, released(here, host_block(here))))
     FAULT("realloc_freed", hide(realloc(freed(new_block()), 100)))

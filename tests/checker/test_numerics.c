@@ -1,8 +1,8 @@
 /* NaN, inf and their causes. */
 #include "tests/checker/findings.h"
 
-static json_t *find_in(const char *graph) {
-    scratch_text("a.graph", graph);
+static json_t *find_in(const char *text) {
+    scratch_text("a.graph", text);
     return find_fault("a.graph " PLANTED " --check=numerics");
 }
 
