@@ -130,7 +130,7 @@ START_TEST(fusion_hides_nothing) {
                             "optimizer sgd(0)\n");
     float x[32] = {[21] = -1000};
     write_npy("x.npy", "<f4", "(2, 1, 4, 4)", x, sizeof x);
-    ASSERT_CONTAINS(run_command("oprun dump a.graph --plan").output, "fused from normal (bn)");
+    ASSERT_CONTAINS(run_command("oprun dump a.graph --plan").output, "= bn_relu ");
     json_t *finding = find_fault("a.graph --check");
     ASSERT_BLAMES(finding, "inf", "forward", "normal", "bn");
     ASSERT_FIELD(finding, "op", "bn");
