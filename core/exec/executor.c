@@ -39,7 +39,7 @@ void executor_destroy(executor *runner) {
         return;
     }
     for (int32_t i = 0; i < runner->lane_count; i++) {
-        free(runner->lanes[i].scratch);
+        memory_release_fenced(runner->lanes[i].scratch);
     }
     uv_cond_destroy(&runner->wake);
     uv_mutex_destroy(&runner->lock);
@@ -64,11 +64,11 @@ static oprun_status make_room(executor *runner, const plan *work, oprun_error *e
     }
     if (work->scratch_bytes > runner->scratch_bytes) {
         for (int32_t i = 0; i < runner->lane_count; i++) {
-            void *scratch = memory_allocate(work->scratch_bytes);
+            void *scratch = memory_allocate_fenced(work->scratch_bytes);
             if (!scratch) {
                 return no_memory(error);
             }
-            free(runner->lanes[i].scratch);
+            memory_release_fenced(runner->lanes[i].scratch);
             runner->lanes[i].scratch = scratch;
         }
         runner->scratch_bytes = work->scratch_bytes;

@@ -89,7 +89,7 @@ static void help(lane *self, shared_loop *loop) {
         drain(loop, self->scratch);
         return;
     }
-    oprun_activity activity = task_activity(task);
+    oprun_activity activity = task_activity(task, self);
     activity.is_helping = true;
     activity_enter(self->owner->plugins, &activity);
     drain(loop, self->scratch);

@@ -76,7 +76,7 @@ void lane_parallel_for(const oprun_call *call, int64_t count, oprun_task task, v
 /* Runs a task's kernel between the interposers' hooks. */
 oprun_status task_run(const registry *plugins, plan_task *task, oprun_error *error);
 oprun_status task_run_kernel(plan_task *task, oprun_error *error);
-oprun_activity task_activity(const plan_task *task);
+oprun_activity task_activity(const plan_task *task, const lane *runs_on);
 /* See oprun_plan. */
 oprun_status task_rehearse(const oprun_call *call, const oprun_tensor *const *inputs,
                            const oprun_tensor *const *outputs, void *workspace, oprun_error *error);

@@ -37,17 +37,19 @@ void task_prepare(const registry *plugins, plan_task *task, const oprun_clock *c
     atomic_store_explicit(&task->waiting_for, task->dependency_count, memory_order_relaxed);
 }
 
-oprun_activity task_activity(const plan_task *task) {
+oprun_activity task_activity(const plan_task *task, const lane *runs_on) {
     const oprun_node *node = &task->node->about;
     oprun_activity activity =
         activity_of(task->node->kernel->plugin, OPRUN_DOING_KERNEL, node->name, node);
     activity.call = &task->call;
+    activity.scratch = runs_on->scratch;
+    activity.scratch_bytes = task->node->needs.scratch_bytes;
     return activity;
 }
 
 oprun_status task_run_kernel(plan_task *task, oprun_error *error) {
     const registry *plugins = registry_of(&task->call);
-    oprun_activity activity = task_activity(task);
+    oprun_activity activity = task_activity(task, task->lane);
     task->is_in_kernel = true;
     activity_enter(plugins, &activity);
     oprun_status status = task->node->kernel->about.run(&task->call, error);

@@ -98,6 +98,8 @@ typedef struct oprun_activity {
     int64_t step;             /* that the batch is for, counted from 1 */
     uint32_t is_helping;      /* this thread only takes tasks of another's parallel_for */
     int32_t field_count;      /* of the batch */
+    void *scratch;            /* what this thread's tasks get; fenced, if it has any bytes */
+    uint64_t scratch_bytes;
 } oprun_activity;
 
 enum {

@@ -79,6 +79,7 @@ typedef struct checker {
     bool is_muted;    /* and has been warned of */
     bool was_refused; /* the gate refused it before the inspection */
     oprun_error refusal;
+    bool has_admitted; /* some node has passed the filters */
     int64_t warnings;
     int64_t skips;
     struct history *histories;
@@ -137,6 +138,10 @@ oprun_status numerics_examine(checker *self, const oprun_call *call, int32_t ind
 /* tensors.c: fences, unwritten outputs and changed inputs. */
 oprun_status tensors_before(checker *self, const oprun_call *call, oprun_error *error);
 oprun_status tensors_after(checker *self, const oprun_call *call, oprun_error *error);
+/* Likewise around a reader, for one field of its batch. Gives a finding, or NULL. */
+void field_before(const oprun_tensor *field);
+json_t *field_after(const checker *self, const oprun_tensor *field, int64_t step,
+                    const heap_owner *reader);
 void fences_set(void *data, size_t bytes);
 /* Gives the first changed byte, counted from the block's start. */
 bool fences_broken(const void *data, size_t bytes, ptrdiff_t *out_offset);

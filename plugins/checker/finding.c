@@ -49,22 +49,27 @@ json_t *finding_at(const checker *self, const oprun_call *call, const char *kind
     return finding;
 }
 
+static int64_t position_on(const oprun_tensor *tensor, int32_t axis, int64_t element) {
+    return element / oprun_span(tensor, axis + 1, tensor->rank) % tensor->dims[axis];
+}
+
+json_t *finding_index(const oprun_tensor *tensor, int64_t element) {
+    json_t *index = json_array();
+    for (int32_t axis = 0; axis < tensor->rank; axis++) {
+        json_array_append_new(index, json_integer(position_on(tensor, axis, element)));
+    }
+    return index;
+}
+
 int64_t finding_point_at(json_t *finding, const oprun_tensor *tensor, int64_t element) {
     finding_say(finding, "tensor", "%s", tensor->name);
     finding_say(finding, "shape", "%s", oprun_shape(tensor).text);
     if (element < 0) {
         return -1;
     }
-    json_t *index = json_array();
-    int64_t row = -1;
-    for (int32_t axis = 0; axis < tensor->rank; axis++) {
-        int64_t position =
-            element / oprun_span(tensor, axis + 1, tensor->rank) % tensor->dims[axis];
-        json_array_append_new(index, json_integer(position));
-        row = axis == tensor->batch_axis ? position : row;
-    }
-    json_object_set_new(finding, "index", index);
-    return row;
+    json_object_set_new(finding, "index", finding_index(tensor, element));
+    bool has_rows = tensor->batch_axis >= 0 && tensor->batch_axis < tensor->rank;
+    return has_rows ? position_on(tensor, tensor->batch_axis, element) : -1;
 }
 
 json_t *finding_number(double value) {

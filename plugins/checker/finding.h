@@ -13,6 +13,8 @@ OPRUN_PRINTF(3, 4) void finding_say(json_t *finding, const char *key, const char
 /* Adds the tensor's name and shape and, unless it is negative, the row-major `element` as "index".
  * Returns the row of the batch that the element belongs to, or -1. */
 int64_t finding_point_at(json_t *finding, const oprun_tensor *tensor, int64_t element);
+/* The row-major `element` as a list of positions. */
+json_t *finding_index(const oprun_tensor *tensor, int64_t element);
 /* Adds a symbolised stack under "stacks", unless it is empty. */
 void finding_add_stack(json_t *finding, const char *key, const heap_stack *stack);
 

@@ -75,11 +75,12 @@ static int ascending(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-/* The lower quartile, which a divergence that fills most of the run still leaves alone. */
-static double usual_size(const history *record, int64_t sample_count) {
+/* The lower quartile before `step`, which a divergence that fills most of that time leaves alone.
+ */
+static double usual_size(const history *record, int64_t sample_count, int64_t step) {
     double peaks[SAMPLES];
     size_t count = 0;
-    for (int64_t i = 0; i < sample_count; i++) {
+    for (int64_t i = 0; i < sample_count && record->samples[i].step < step; i++) {
         if (record->samples[i].peak > 0) {
             peaks[count++] = record->samples[i].peak;
         }
@@ -106,12 +107,18 @@ static growth find_growth(const history *record) {
             series[count++] = record->samples[i];
         }
     }
-    growth found = {.from = usual_size(record, sample_count)};
-    for (int i = 0; i < count && series[i].peak > CALM * found.from; i++) {
-        found.step = series[i].step;
-        found.to = fmax(found.to, series[i].peak);
+    growth found = {.from = INFINITY};
+    double usual = usual_size(record, sample_count, INT64_MAX);
+    /* If it has grown from the start, even the usual size is inflated: look again, further back. */
+    while (CALM * usual < found.from) {
+        found = (growth){.from = usual};
+        for (int i = 0; i < count && series[i].peak > CALM * usual; i++) {
+            found.step = series[i].step;
+            found.to = fmax(found.to, series[i].peak);
+        }
+        found.step = found.to > DIVERGED * usual ? found.step : 0;
+        usual = usual_size(record, sample_count, found.step);
     }
-    found.step = found.to > DIVERGED * found.from ? found.step : 0;
     return found;
 }
 

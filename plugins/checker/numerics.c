@@ -39,6 +39,10 @@ static survey take_survey(const oprun_tensor *tensor) {
     return found;
 }
 
+static int64_t first_bad(const survey *found) {
+    return found->first_unmasked >= 0 ? found->first_unmasked : found->first;
+}
+
 static const oprun_site *site_of(const checker *self, const oprun_call *call) {
     return self->current->sites[call->index].site;
 }
@@ -119,6 +123,9 @@ static json_t *describe_input(case_file *file, int32_t index, const char *port) 
     if (found.min <= found.max) {
         json_object_set_new(about, "min", json_real(found.min));
         json_object_set_new(about, "max", json_real(found.max));
+    }
+    if (found.first >= 0) {
+        json_object_set_new(about, "index", finding_index(input, first_bad(&found)));
     }
     if (oprun_same_shape(input, file->call->outputs[file->output])) {
         json_object_set_new(about, "value", finding_number(element(input, file->element)));
@@ -223,10 +230,11 @@ static void blame_input(case_file *file) {
     const oprun_tensor *input = file->call->inputs[file->bad_input];
     int32_t from = site_of(file->self, file->call)->links[file->bad_input].from;
     bool is_mask = file->bad.first_unmasked < 0;
-    int64_t first = is_mask ? file->bad.first : file->bad.first_unmasked;
+    int64_t first = first_bad(&file->bad);
     const char *what = is_mask ? "-inf" : isnan(element(input, first)) ? "NaN" : "inf";
     int64_t row = finding_point_at(NULL, input, first);
     file->row = row >= 0 && (!is_mask || file->row < 0) ? row : file->row;
+    file->row = from == OPRUN_FROM_VARIABLE ? -1 : file->row; /* no sample is to blame */
     const oprun_tensor *origin =
         is_mask ? mask_origin(file->self, file->call, file->bad_input) : input;
     if (is_mask ? origin != NULL : from < 0) {
@@ -299,6 +307,23 @@ static void find_cause(case_file *file) {
     }
 }
 
+/* Among nothing but -inf, the first that no input of the same shape held in that place. */
+static int64_t element_at_fault(const checker *self, const oprun_call *call,
+                                const oprun_tensor *output, const survey *found) {
+    for (int64_t at = found->first, count = oprun_count(output);
+         found->first_unmasked < 0 && at < count; at++) {
+        bool is_new = element(output, at) == -INFINITY;
+        for (int32_t i = 0; is_new && i < call->node->input_count; i++) {
+            is_new = !is_read(self, call, i) || !oprun_same_shape(call->inputs[i], output) ||
+                     element(call->inputs[i], at) != -INFINITY;
+        }
+        if (is_new) {
+            return at;
+        }
+    }
+    return first_bad(found);
+}
+
 oprun_status numerics_examine(checker *self, const oprun_call *call, int32_t index,
                               oprun_error *error) {
     const oprun_tensor *output = call->outputs[index];
@@ -307,8 +332,7 @@ oprun_status numerics_examine(checker *self, const oprun_call *call, int32_t ind
         self->current->sites[call->index].outputs[index].has_mask = true;
         return OPRUN_OK;
     }
-    case_file file = {self, call, index,
-                      found.first_unmasked >= 0 ? found.first_unmasked : found.first,
+    case_file file = {self, call, index, element_at_fault(self, call, output, &found),
                       .bad_input = -1};
     file.finding = finding_at(self, call, isnan(element(output, file.element)) ? "nan" : "inf");
     file.row = finding_point_at(file.finding, output, file.element);

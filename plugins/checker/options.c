@@ -17,6 +17,9 @@ static oprun_status parse_count(const char *name, const char *value, int64_t lea
 }
 
 static oprun_status add_pattern(patterns *target, const char *value, oprun_error *error) {
+    if (*value == '\0') {
+        return oprun_fail(error, OPRUN_INVALID, "only= and except= need a pattern");
+    }
     if (target->count == MOST_PATTERNS) {
         return oprun_fail(error, OPRUN_INVALID, "a filter takes at most %d patterns",
                           MOST_PATTERNS);

@@ -25,6 +25,10 @@ static void shut_down(void *instance) {
         crash_stop(self);
         heap_stop(self->heap);
     }
+    if (atomic_load(&self->step) > 0 && !self->has_admitted &&
+        self->options.only.count + self->options.except.count > 0) {
+        self->host->notice(self->host, "warning: the checker's filters left no node to check");
+    }
     if (self->skips + self->warnings > 0) {
         oprun_error line;
         oprun_describe(&line, "the checker gave %lld warnings and skipped %lld steps",

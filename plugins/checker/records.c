@@ -48,6 +48,7 @@ static bool fill_site(checker *self, plan_record *plan, int32_t index) {
     record->outputs = calloc((size_t)node->output_count + 1, sizeof *record->outputs);
     record->checksums = calloc((size_t)node->input_count + 1, sizeof *record->checksums);
     record->is_filtered_out = !options_admit(&self->options, site);
+    self->has_admitted |= !record->is_filtered_out && !site->is_gate;
     plan->trains |= node->mode == OPRUN_MODE_TRAIN;
     /* The gate's own measurements only repeat those of the tensors that they are taken from. */
     if (node->mode == OPRUN_MODE_TRAIN && self->options.numerics && node->output_count > 0 &&

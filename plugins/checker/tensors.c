@@ -6,7 +6,8 @@
 #include <wchar.h>
 
 enum {
-    FENCE_FILL = 0xfb,
+    /* A tiny number in every float type. A large one would swallow a stray `+=`. */
+    FENCE_FILL = 0x85,
     POISON_GRAIN = 1 << 18, /* bytes a task */
 };
 
@@ -146,17 +147,32 @@ static oprun_status check_fences(checker *self, const oprun_call *call, const ch
 static int64_t count_poison(const oprun_tensor *tensor, int64_t *out_first) {
     const uint32_t poison[] = {SCAN_POISON, SCAN_POISON};
     size_t width = oprun_type_bytes(tensor->type);
-    size_t unit = width == 1 ? 4 : width;
+    size_t unit = tensor->type == OPRUN_U8 ? 4 : width; /* any one byte may be a true value */
     int64_t count = 0;
     for (int64_t i = oprun_count(tensor) - 1; i >= 0; i--) {
         size_t at = (size_t)oprun_memory_index(tensor, i) * width / unit * unit;
         if (at + unit <= oprun_bytes(tensor) &&
-            memcmp((const char *)tensor->data + at, poison, unit) == 0) {
+            memcmp((const char *)tensor->data + at, (const char *)poison + at % 4, unit) == 0) {
             *out_first = i;
             count++;
         }
     }
     return count;
+}
+
+static bool may_hold_poison(int32_t type, uint32_t peak, bool has_poison) {
+    return oprun_is_float(type) ? isnan(tally_peak(type, peak))
+           : type == OPRUN_BOOL ? peak > 1
+                                : has_poison;
+}
+
+/* Gives the row of the batch that `first` lies in, or -1. */
+static int64_t describe_unwritten(json_t *finding, const oprun_tensor *tensor, int64_t first,
+                                  int64_t count) {
+    finding_say(finding, "explanation",
+                "%lld of its %lld elements were never written, or were added to without being set",
+                (long long)count, (long long)oprun_count(tensor));
+    return finding_point_at(finding, tensor, first);
 }
 
 static oprun_status check_written(checker *self, const oprun_call *call, int32_t index,
@@ -165,8 +181,7 @@ static oprun_status check_written(checker *self, const oprun_call *call, int32_t
     const site_record *record = record_of(self, call);
     const output_record *seen = &record->outputs[index];
     int64_t first = -1;
-    bool is_suspect = oprun_is_float(output->type) ? isnan(tally_peak(output->type, seen->peak))
-                                                   : seen->has_poison;
+    bool is_suspect = may_hold_poison(output->type, seen->peak, seen->has_poison);
     int64_t count =
         is_suspect && !output_is_in_place(record->site, index) ? count_poison(output, &first) : 0;
     /* True data may hold the pattern by chance, and be passed on. */
@@ -179,10 +194,7 @@ static oprun_status check_written(checker *self, const oprun_call *call, int32_t
         return OPRUN_OK;
     }
     json_t *finding = finding_at(self, call, "unwritten_output");
-    int64_t row = finding_point_at(finding, output, first);
-    finding_say(finding, "explanation",
-                "%lld of its %lld elements were never written, or were added to without being set",
-                (long long)count, (long long)oprun_count(output));
+    int64_t row = describe_unwritten(finding, output, first, count);
     return checker_found(self, (fault){finding, call->index, 0, row}, error);
 }
 
@@ -215,4 +227,39 @@ oprun_status tensors_after(checker *self, const oprun_call *call, oprun_error *e
         }
     }
     return OPRUN_OK;
+}
+
+/* Real pixels and 32-bit hashes hold every pattern sooner or later. */
+static bool is_poisoned_field(const oprun_tensor *field) {
+    return field->type != OPRUN_U8 && field->type != OPRUN_I32;
+}
+
+void field_before(const oprun_tensor *field) {
+    fences_set(field->data, oprun_bytes(field));
+    if (is_poisoned_field(field)) {
+        poison_range(NULL, 0, (int64_t)oprun_bytes(field), field->data);
+    }
+}
+
+json_t *field_after(const checker *self, const oprun_tensor *field, int64_t step,
+                    const heap_owner *reader) {
+    ptrdiff_t offset;
+    if (fences_broken(field->data, oprun_bytes(field), &offset)) {
+        json_t *finding = finding_new("overrun", step, reader);
+        finding_point_at(finding, field, -1);
+        describe_stray_access(finding, "a write", "this batch", oprun_bytes(field), offset);
+        return finding;
+    }
+    tally seen = {0};
+    if (is_poisoned_field(field)) {
+        self->scan(field, (scan_region){0, oprun_count(field), 1, 0}, true, &seen);
+    }
+    int64_t first = -1;
+    int64_t count =
+        may_hold_poison(field->type, seen.peak, seen.has_poison) ? count_poison(field, &first) : 0;
+    json_t *finding = count > 0 ? finding_new("unwritten_output", step, reader) : NULL;
+    if (finding) {
+        describe_unwritten(finding, field, first, count);
+    }
+    return finding;
 }

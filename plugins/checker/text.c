@@ -60,17 +60,21 @@ static void print_head(FILE *stream, const json_t *finding) {
     }
 }
 
-static void print_tensor(FILE *stream, const json_t *finding) {
-    const json_t *counts = json_object_get(finding, "counts");
-    const json_t *index = json_object_get(finding, "index");
-    fprintf(stream, "\n  %s  %s %s", counts ? "output" : "tensor", text_at(finding, "tensor"),
-            text_at(finding, "shape"));
-    print_counts(stream, ": ", counts);
+static void print_first(FILE *stream, const json_t *about) {
+    const json_t *index = json_object_get(about, "index");
     for (size_t axis = 0; axis < json_array_size(index); axis++) {
         fprintf(stream, "%s%lld%s", axis == 0 ? ", first at [" : ",",
                 json_integer_value(json_array_get(index, axis)),
                 axis + 1 == json_array_size(index) ? "]" : "");
     }
+}
+
+static void print_tensor(FILE *stream, const json_t *finding) {
+    const json_t *counts = json_object_get(finding, "counts");
+    fprintf(stream, "\n  %s  %s %s", counts ? "output" : "tensor", text_at(finding, "tensor"),
+            text_at(finding, "shape"));
+    print_counts(stream, ": ", counts);
+    print_first(stream, finding);
 }
 
 static void print_input(FILE *stream, const char *label, const json_t *input) {
@@ -88,6 +92,7 @@ static void print_input(FILE *stream, const char *label, const json_t *input) {
         fputs("]", stream);
     }
     print_counts(stream, " with ", input);
+    print_first(stream, input);
     if (json_object_get(input, "value")) {
         fputs("; there ", stream);
         print_number(stream, json_object_get(input, "value"));

@@ -109,6 +109,13 @@ json_t *watch_describe(const checker *self, const heap_fault *found, const char 
     return finding;
 }
 
+/* From any of the kernel's threads; the node fails when its kernel returns. */
+static void blame_kernel(checker *self, const oprun_call *call, json_t *finding) {
+    oprun_error ignored;
+    checker_found(self, (fault){finding, call->index, 0, -1}, &ignored);
+    atomic_store(&self->current->sites[call->index].has_heap_fault, true);
+}
+
 static void on_heap_fault(void *context, const heap_fault *found) {
     checker *self = context;
     const oprun_activity *activity = thread.activity;
@@ -121,12 +128,10 @@ static void on_heap_fault(void *context, const heap_fault *found) {
         thread.finding = finding;
     } else if (self->is_stopping) {
         checker_report(self, finding, 0, &ignored);
+    } else if (activity) {
+        blame_kernel(self, activity->call, finding);
     } else {
-        int32_t index = activity ? activity->call->index : INT32_MAX;
-        checker_found(self, (fault){finding, index, 0, -1}, &ignored);
-        if (activity) {
-            atomic_store(&self->current->sites[index].has_heap_fault, true);
-        }
+        checker_found(self, (fault){finding, INT32_MAX, 0, -1}, &ignored);
     }
 }
 
@@ -137,7 +142,10 @@ void checker_enter(void *instance, const oprun_activity *activity) {
     checker *self = instance;
     if (self->heap && activity->plugin != self->name) {
         for (int32_t i = 0; activity->batch && i < activity->field_count; i++) {
-            fences_set(activity->batch->fields[i]->data, oprun_bytes(activity->batch->fields[i]));
+            field_before(activity->batch->fields[i]);
+        }
+        if (activity->scratch_bytes > 0) {
+            fences_set(activity->scratch, activity->scratch_bytes);
         }
         thread.activity = activity;
         thread.owner = activity->call ? self->current->sites[activity->call->index].owner
@@ -152,16 +160,14 @@ void checker_enter(void *instance, const oprun_activity *activity) {
     }
 }
 
-static void check_batch(const oprun_activity *activity) {
-    for (int32_t i = 0; activity->batch && i < activity->field_count && !thread.finding; i++) {
-        const oprun_tensor *field = activity->batch->fields[i];
-        ptrdiff_t offset;
-        if (fences_broken(field->data, oprun_bytes(field), &offset)) {
-            thread.finding = finding_new("overrun", activity->step, thread.owner);
-            finding_point_at(thread.finding, field, -1);
-            describe_stray_access(thread.finding, "a write", "this batch", oprun_bytes(field),
-                                  offset);
-        }
+static void check_scratch(checker *self, const oprun_activity *activity) {
+    ptrdiff_t offset;
+    if (activity->scratch_bytes > 0 &&
+        fences_broken(activity->scratch, activity->scratch_bytes, &offset)) {
+        json_t *finding = finding_at(self, activity->call, "overrun");
+        describe_stray_access(finding, "a write", "a task's scratch", activity->scratch_bytes,
+                              offset);
+        blame_kernel(self, activity->call, finding);
     }
 }
 
@@ -175,8 +181,12 @@ oprun_status checker_leave(void *instance, const oprun_activity *activity, oprun
     }
     *self->heap->owner() = NULL;
     if (thread.owner) {
+        check_scratch(self, activity);
+        for (int32_t i = 0; activity->batch && i < activity->field_count && !thread.finding; i++) {
+            thread.finding =
+                field_after(self, activity->batch->fields[i], activity->step, thread.owner);
+        }
         if (!activity->is_helping) {
-            check_batch(activity);
             heap_check_after(self->heap, thread.owner);
         }
         atomic_fetch_sub(&thread.owner->running, 1);

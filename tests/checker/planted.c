@@ -87,6 +87,7 @@ static oprun_status run(const oprun_call *call, oprun_error *error) {
     bool is_backward = oprun_is_op(call->node, "plant_grad");
     bool due = is_due(given, is_backward ? "backward" : "run", call->clock->step + 1);
     bool skips = due && strcmp(given[FAULT].text, "unwritten") == 0;
+    int64_t run_length = here.output->type == OPRUN_U8 ? 7 : 1; /* a lone byte cannot be told */
     bool triggered = given[TRIGGER].real == 0;
     for (int64_t i = 0, count = oprun_count(here.output); i < count; i++) {
         double value = oprun_load(here.input, i);
@@ -97,7 +98,7 @@ static oprun_status run(const oprun_call *call, oprun_error *error) {
         if (is_update) {
             value -= oprun_load(call->inputs[2], 0) * oprun_load(call->inputs[1], i);
         }
-        if (!skips || i != here.at) {
+        if (!skips || i < here.at || i >= here.at + run_length) {
             oprun_store(here.output, i, value);
         }
     }

@@ -45,6 +45,20 @@ static char *poked(char *block, ptrdiff_t offset) {
     return block;
 }
 
+static char *added_to(char *block, ptrdiff_t offset) {
+    *(volatile float *)(void *)(hide(block) + offset) += 0.001f;
+    return block;
+}
+
+static void overrun_among_many(void) {
+    char *buried = NULL;
+    for (int i = 0; i < 12000; i++) {
+        char *block = new_block();
+        buried = i == 5000 ? block : buried;
+    }
+    poke(buried, PLANTED_BYTES);
+}
+
 static void free_after_reuse(void) {
     char *stale = freed(new_block());
     char *others[1000];
@@ -143,6 +157,9 @@ static void misuse_heap(const char *fault, const scene *here) {
     FAULT("aligned_overrun", freed(poked(aligned_alloc(64, 64), 64)))
     FAULT("host_overrun", released(here, poked(host_block(here), PLANTED_BYTES)))
     FAULT("lasting_overrun", poke(here->lasting, PLANTED_BYTES))
+    FAULT("add_beyond_heap", freed(added_to(new_block(), PLANTED_BYTES)))
+    FAULT("add_to_freed", added_to(freed(new_block()), 8))
+    FAULT("buried_overrun", overrun_among_many())
     FAULT("write_freed", poke(freed(new_block()), 8))
     FAULT("write_released", poke(released(here, host_block(here)), 8))
     FAULT("read_freed", peek(freed(new_block()), 8))
@@ -163,7 +180,7 @@ static void misuse_output(const char *fault, const oprun_tensor *output, int64_t
     FAULT("huge", oprun_store(output, at, 1e30))
     FAULT("overrun", poke(output->data, bytes + at))
     FAULT("underrun", poke(output->data, -1 - at))
-    FAULT("add_beyond", ((float *)hide(output->data))[bytes / 4] += 0.001f)
+    FAULT("add_beyond", added_to(output->data, bytes))
     FAULT("free_output", freed(hide(output->data)))
 }
 

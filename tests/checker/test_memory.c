@@ -39,6 +39,8 @@ static const planting in_kernels[] = {
     {"host_overrun", "overrun", true},
     {"lasting_overrun", "overrun", true},
     {"write_freed", "use_after_free", true},
+    {"add_beyond_heap", "overrun", true},
+    {"add_to_freed", "use_after_free", true},
     {"write_released", "use_after_free", true},
     {"segfault", "segfault", true},
     {"segfault_worker", "segfault", true},
@@ -140,6 +142,18 @@ START_TEST(a_double_free_comes_with_three_stacks) {
 }
 END_TEST
 
+/* Each step checks only a share of so many blocks, so it takes a few to come to this one. */
+START_TEST(damage_among_many_blocks_is_found_before_shutdown) {
+    if (skips_under_sanitizer()) {
+        return;
+    }
+    write_net("\"buried_overrun\", step=1", NULL, NULL);
+    json_t *finding = find_fault("net.graph " PLANTED " --check");
+    ASSERT_BLAMES(finding, "overrun", "forward", "middle", "planted");
+    ck_assert_double_le(number(finding, "step"), 3);
+}
+END_TEST
+
 START_TEST(a_stray_write_is_located) {
     write_net("\"overrun\", at=33", NULL, NULL);
     json_t *finding = find_fault("net.graph " PLANTED " --check");
@@ -158,11 +172,11 @@ static const char *const types[] = {"f64", "f16", "bf16", "i64", "i32", "u8", "b
 
 START_TEST(an_unwritten_element_is_found_in_every_type) {
     scratch_text("a.graph", text_of("y = plant(constant(1, shape=[7, 11], type=\"%s\"), "
-                                    "\"unwritten\", at=76)\noutput z = cast(y, \"f32\")",
+                                    "\"unwritten\", at=68)\noutput z = cast(y, \"f32\")",
                                     types[_i]));
     json_t *finding = find_fault("a.graph " PLANTED " --check=memory");
     ASSERT_BLAMES(finding, "unwritten_output", "forward", "y", "planted");
-    ASSERT_FIELD(finding, "index", "[6,10]");
+    ASSERT_FIELD(finding, "index", "[6,2]");
 }
 END_TEST
 
@@ -293,6 +307,7 @@ TCase *memory_tests(void) {
     tcase_add_loop_test(tests, a_reader_is_blamed, 0, 2 * COUNT_OF(in_readers));
     tcase_add_loop_test(tests, setup_and_shutdown_are_watched, 0, 4);
     tcase_add_test(tests, a_double_free_comes_with_three_stacks);
+    tcase_add_test(tests, damage_among_many_blocks_is_found_before_shutdown);
     tcase_add_test(tests, a_stray_write_is_located);
     tcase_add_loop_test(tests, an_unwritten_element_is_found_in_every_type, 0, COUNT_OF(types));
     tcase_add_loop_test(tests, guard_pages_stop_at_a_bad_read, 0, COUNT_OF(reads));

@@ -207,25 +207,25 @@ START_TEST(bad_data_is_traced_to_its_row) {
     json_t *finding = find_fault("%s %s", example("bad_data"), _i ? "--check" : "");
     ASSERT_FIELD(finding, "kind", "nan");
     ASSERT_FIELD(finding, "cause", "bad_data");
-    ASSERT_FIELD(finding, "tensor", "x");
-    ASSERT_FIELD(finding, "index.1", "2");
+    ASSERT_FIELD(finding, "inputs.0.name", "x");
+    ASSERT_FIELD(finding, "inputs.0.index.1", "2");
     ASSERT_CONTAINS(field(finding, "sample"), "bad_data.npy row 137");
 }
 END_TEST
 
 START_TEST(a_bad_feed_or_stored_weight_is_bad_data) {
-    scratch_text("a.graph", "input x f32[3]\noutput y = tanh(x)\n");
+    scratch_text("a.graph", "input x f32[3]\noutput y = relu(x)\n");
     write_npy("x.npy", "<f4", "(3,)", (float[]){0, INFINITY, 1}, 12);
     json_t *finding = find_fault("a.graph --feed x=x.npy --check");
     ASSERT_FIELD(finding, "cause", "bad_data");
     ASSERT_FIELD(finding, "index", "[1]");
     finding = find_in("param w f32[3] = [0, 1, nan]\noutput y = relu(w)\n");
     ASSERT_FIELD(finding, "cause", "bad_data");
-    ASSERT_FIELD(finding, "tensor", "w");
+    ASSERT_FIELD(finding, "inputs.0.name", "w");
 }
 END_TEST
 
-/* The weight stays put until the rate jumps after step 300, and then triples every step. */
+/* The weight shrinks slowly until the rate jumps after step 300, and then triples every step. */
 START_TEST(divergence_is_traced_to_where_and_when_it_began) {
     json_t *finding = find_in("input x f32[batch, 1]\n"
                               "param w f32[1] = 1\n"
@@ -234,9 +234,9 @@ START_TEST(divergence_is_traced_to_where_and_when_it_began) {
                               "loss = reduce_mean(calm) + reduce_mean(square)\n"
                               "data train(x) = planted()\n"
                               "train loss, batch=4, steps=1000\n"
-                              "optimizer sgd(piecewise(boundaries=[300], values=[1e-5, 2]))\n");
+                              "optimizer sgd(piecewise(boundaries=[300], values=[0.003, 2]))\n");
     ASSERT_FIELD(finding, "cause", "overflow");
-    ck_assert_double_eq_tol(number(finding, "step"), 341, 2);
+    ck_assert_double_eq_tol(number(finding, "step"), 343, 2);
     ck_assert_msg(fabs(number(finding, "growth.step") - 302) <= 4 &&
                       number(finding, "growth.from") < 100 && number(finding, "growth.to") > 1e17,
                   "%s", field(finding, "growth"));
@@ -295,7 +295,8 @@ static void write_scaled_net(const char *fault) {
 
 START_TEST(an_overflow_that_loss_scaling_handles_is_no_finding) {
     write_scaled_net("none");
-    ASSERT_EXITS(0, "skipped", "oprun a.graph " PLANTED " --precision f16 --out plain");
+    ASSERT_RUNS("oprun a.graph " PLANTED " --precision f16 --out plain");
+    ASSERT_RUNS("grep -q skipped plain/metrics.jsonl");
     ASSERT_RUNS("oprun a.graph " PLANTED " --precision f16 --check --out checked");
     ASSERT_RUNS("cmp plain/checkpoint.bin checked/checkpoint.bin");
     /* No loss scale excuses the forward pass. */

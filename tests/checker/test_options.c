@@ -56,7 +56,7 @@ END_TEST
 
 START_TEST(warn_does_not_open_the_gate) {
     write_net("\"nan\", step=2", NULL, NULL);
-    ASSERT_FIELD(find_fault(NET " --check=action=warn"), "node", "middle");
+    ASSERT_EXITS(0, "skipped 1 step", RUN_NET "--check=action=warn");
     ASSERT_RUNS("oprun scan o/checkpoint.bin");
 }
 END_TEST
@@ -112,6 +112,7 @@ START_TEST(filters_take_node_and_op_names) {
     ASSERT_FIELD(find_fault(NET " '--check=only=plant*,except=e?rly'"), "node", "late");
     ASSERT_RUNS(RUN_NET "--check=except=early,except=late");
     ASSERT_RUNS(RUN_NET "--check=only=fc");
+    ASSERT_EXITS(0, "no node to check", RUN_NET "--check=only=misspelt");
 }
 END_TEST
 

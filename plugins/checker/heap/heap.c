@@ -8,8 +8,13 @@
 
 enum {
     REDZONE_BYTES = 64,
-    REDZONE_FILL = 0xfa,
-    POISON_FILL = 0xfd,
+    /* As floats these are tiny, so that a stray `+=` changes them. */
+    REDZONE_FILL = 0x86,
+    POISON_FILL = 0x87,
+    /* A reader may hold millions of blocks, so a check looks at the newest of each list, and at a
+     * share of the others that moves on each step. */
+    NEWEST_BLOCKS = 256,
+    BLOCKS_IN_TURN = 4096,
     RECENT_TICKS = 2,
     /* Guarded blocks take two mappings each, and Linux allows a process 65530. */
     QUARANTINE_BLOCKS = 16384,
@@ -179,6 +184,7 @@ static void evict_oldest(heap *self) {
 }
 
 static void quarantine(heap *self, heap_block *block, heap_fault *out_fault) {
+    self->turn = self->turn == block ? block->next : self->turn;
     list_unlink(&self->live, block);
     if (block->mapped) {
         madvise(block->base, block->mapped, MADV_DONTNEED);
@@ -272,20 +278,31 @@ static bool concerns(const heap_block *block, const heap_owner *owner) {
     return !owner || last == owner || strcmp(last->plugin, owner->plugin) == 0;
 }
 
+static void check_newest(const heap *self, const heap_list *blocks, const heap_owner *owner,
+                         bool thorough, heap_fault *out_fault) {
+    size_t most = thorough ? SIZE_MAX : owner ? NEWEST_BLOCKS : BLOCKS_IN_TURN;
+    heap_block *block = blocks->last;
+    for (size_t i = 0; i < blocks->count && i < most; i++, block = block->previous) {
+        if (!thorough && block->freed_by && self->tick - block->freed_at > RECENT_TICKS) {
+            break;
+        }
+        if (concerns(block, owner)) {
+            inspect(block, owner, out_fault);
+        }
+    }
+}
+
 static void check(heap *self, const heap_owner *owner, bool thorough) {
     heap_fault fault;
     fault.kind = NULL;
     pthread_mutex_lock(&self->lock);
-    for (heap_block *block = self->live.first; block; block = block->next) {
-        if (concerns(block, owner)) {
-            inspect(block, owner, &fault);
-        }
-    }
-    for (heap_block *block = self->quarantine.last;
-         block && (thorough || self->tick - block->freed_at <= RECENT_TICKS);
-         block = block == self->quarantine.first ? NULL : block->previous) {
-        if (concerns(block, owner)) {
-            inspect(block, owner, &fault);
+    check_newest(self, &self->live, owner, thorough, &fault);
+    check_newest(self, &self->quarantine, owner, thorough, &fault);
+    for (int i = 0; !owner && self->live.count > BLOCKS_IN_TURN && i < BLOCKS_IN_TURN; i++) {
+        heap_block *block = self->turn ? self->turn : self->live.first;
+        self->turn = block->next;
+        if (concerns(block, NULL)) {
+            inspect(block, NULL, &fault);
         }
     }
     pthread_mutex_unlock(&self->lock);

@@ -89,6 +89,7 @@ typedef struct heap {
     size_t used;
     heap_list live;
     heap_list quarantine;
+    heap_block *turn; /* the live block that the next step checks first */
     int64_t tick;
 } heap;
 
@@ -104,7 +105,7 @@ bool heap_size_of(heap *self, const void *address, size_t *out_bytes);
 
 /* Checks the blocks that `owner`, which has just run, is likely to have touched: its plugin's. */
 void heap_check_after(heap *self, const heap_owner *owner);
-/* Checks every live block, and freed ones that are recent or, with `thorough`, all. */
+/* Checks a bounded share of the live and the recently freed blocks or, with `thorough`, all. */
 void heap_check_all(heap *self, bool thorough);
 /* Ages the freed blocks; once a step. */
 void heap_tick(heap *self);
