@@ -30,8 +30,8 @@ static inline oprun_status activity_leave(const registry *plugins, const oprun_a
     for (int32_t i = plugins->interposers.count - 1; i >= 0; i--) {
         const loaded_interposer *watcher = plugins->interposers.items[i];
         if (watcher->about.leave) {
-            oprun_status seen =
-                watcher->about.leave(watcher->plugin->instance, activity, error ? error : &ignored);
+            oprun_status seen = watcher->about.leave(watcher->plugin->instance, activity, status,
+                                                     error ? error : &ignored);
             status = seen != OPRUN_OK ? seen : status;
         }
     }

@@ -26,11 +26,15 @@ static void softmax(const float *logits, int64_t classes, float scale, float *ou
     }
 }
 
+static bool query(const oprun_node *node, oprun_needs *out_needs) {
+    (void)out_needs;
+    return node->inputs[LOGITS]->type == OPRUN_F32 && node->inputs[LOGITS]->rank == 2 &&
+           !oprun_is_float(node->inputs[TARGET]->type);
+}
+
 static oprun_status run(const oprun_call *call, oprun_error *error) {
+    (void)error;
     const oprun_tensor *logits = call->inputs[LOGITS];
-    if (logits->rank != 2 || oprun_is_float(call->inputs[TARGET]->type)) {
-        return oprun_fail(error, OPRUN_INVALID, "this kernel takes logits [N,C] and class ids");
-    }
     float *gradient = call->outputs[0]->data;
     int64_t classes = logits->dims[1];
     float scale = (float)(oprun_load(call->inputs[UPSTREAM], 0) /
@@ -44,5 +48,14 @@ static oprun_status run(const oprun_call *call, oprun_error *error) {
     return OPRUN_OK;
 }
 
-EXAMPLE_PLUGIN_WITH("wrong_xent", .kernels = (const oprun_kernel *const[]){
-                                      EXAMPLE_KERNEL("xent_grad", run), NULL})
+/* Its priority puts it ahead of the bundled kernels. */
+static const oprun_kernel kernel = {
+    .size = sizeof(oprun_kernel),
+    .priority = 100,
+    .op = "xent_grad",
+    .name = "forgetful",
+    .query = query,
+    .run = run,
+};
+
+EXAMPLE_PLUGIN_WITH("wrong_xent", .kernels = (const oprun_kernel *const[]){&kernel, NULL})

@@ -138,10 +138,11 @@ typedef struct oprun_interposer {
     void (*wrote)(void *instance, const oprun_call *call, int32_t output, int64_t first,
                   int64_t count, int64_t rows, int64_t stride);
 
-    /* On any thread, just around a plugin's code; they do not nest. The status of leave() counts
-     * only where that code could itself have failed. */
+    /* On any thread, just around a plugin's code; they do not nest. `status` is what that code
+     * gave; leave()'s counts only where that code could itself have failed. */
     void (*enter)(void *instance, const oprun_activity *activity);
-    oprun_status (*leave)(void *instance, const oprun_activity *activity, oprun_error *error);
+    oprun_status (*leave)(void *instance, const oprun_activity *activity, oprun_status status,
+                          oprun_error *error);
 
     /* On any thread, for host->allocate() and host->release(). The first interposer to give true
      * has done the job. */

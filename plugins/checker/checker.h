@@ -140,7 +140,7 @@ oprun_status tensors_before(checker *self, const oprun_call *call, oprun_error *
 oprun_status tensors_after(checker *self, const oprun_call *call, oprun_error *error);
 /* Likewise around a reader, for one field of its batch. Gives a finding, or NULL. */
 void field_before(const oprun_tensor *field);
-json_t *field_after(const checker *self, const oprun_tensor *field, int64_t step,
+json_t *field_after(const checker *self, const oprun_tensor *field, bool is_finished,
                     const heap_owner *reader);
 void fences_set(void *data, size_t bytes);
 /* Gives the first changed byte, counted from the block's start. */
@@ -159,7 +159,8 @@ bool guard_explain(const site_record *record, const void *address, const char *a
 void watch_start(checker *self);
 heap_owner *watch_owner(checker *self, const oprun_activity *activity, const char *phase);
 void checker_enter(void *instance, const oprun_activity *activity);
-oprun_status checker_leave(void *instance, const oprun_activity *activity, oprun_error *error);
+oprun_status checker_leave(void *instance, const oprun_activity *activity, oprun_status status,
+                           oprun_error *error);
 bool checker_allocate(void *instance, size_t bytes, void **out_block);
 bool checker_release(void *instance, void *block);
 /* What this thread is doing, or NULL. */

@@ -51,12 +51,13 @@ static bool is_read(const checker *self, const oprun_call *call, int32_t index) 
     return site_of(self, call)->links[index].from != OPRUN_FROM_NOWHERE;
 }
 
-static bool has_infinite_attr(const oprun_node *node) {
+/* `kind` is FP_INFINITE or FP_NAN. */
+static bool has_attr_of_kind(const oprun_node *node, int kind) {
     for (int32_t i = 0; node->op->attrs && node->op->attrs[i].name; i++) {
         const oprun_value *value = &node->attrs[i];
-        bool found = node->op->attrs[i].type == OPRUN_ATTR_REAL && isinf(value->real);
+        bool found = node->op->attrs[i].type == OPRUN_ATTR_REAL && fpclassify(value->real) == kind;
         for (int64_t j = 0; node->op->attrs[i].type == OPRUN_ATTR_REALS && j < value->count; j++) {
-            found |= isinf(value->reals[j]) != 0;
+            found |= fpclassify(value->reals[j]) == kind;
         }
         if (found) {
             return true;
@@ -80,7 +81,8 @@ static bool is_deliberate(const checker *self, const oprun_call *call, int32_t i
     if (found->nan > 0 || (self->current->sites[call->index].fp_flags & FE_OVERFLOW)) {
         return false;
     }
-    if (has_infinite_attr(call->node) && (found->inf == 0 || call->node->input_count == 0)) {
+    if (has_attr_of_kind(call->node, FP_INFINITE) &&
+        (found->inf == 0 || call->node->input_count == 0)) {
         return true;
     }
     bool is_mask = call->node->op->outputs[index].flags & OPRUN_PORT_MASK;
@@ -289,6 +291,10 @@ static void find_cause(case_file *file) {
                     exact, oprun_type_name(type), largest_of(type));
     } else if (has_bad_input || (file->bad_input >= 0 && !(flags & FE_OVERFLOW))) {
         blame_input(file);
+    } else if (has_attr_of_kind(file->call->node, FP_NAN)) {
+        finding_say(file->finding, "cause", "bad_data");
+        finding_say(file->finding, "explanation",
+                    "the graph gives the node an attribute that is NaN");
     } else if ((flags & FE_OVERFLOW) && (is_asked || file->has_lost_inputs)) {
         finding_say(file->finding, "cause", "overflow");
         finding_say(file->finding, "explanation", "%s",

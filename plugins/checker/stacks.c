@@ -5,6 +5,7 @@
 #include <dwarf.h>
 #include <elfutils/libdwfl.h>
 #include <stdlib.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 static const char *leaf(const char *path) {
@@ -65,8 +66,14 @@ bool is_checker_code(const void *address) {
             (shim && dladdr(shim, &own) && own.dli_fbase == object.dli_fbase));
 }
 
+static bool is_the_program(const Dl_info *object) {
+    Dl_info program;
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel gives this address as a number */
+    return dladdr((void *)getauxval(AT_PHDR), &program) && program.dli_fbase == object->dli_fbase;
+}
+
 enum {
-    SHOWN_FRAMES = 5,
+    SHOWN_FRAMES = 8,
 };
 
 void finding_add_stack(json_t *finding, const char *key, const heap_stack *stack) {
@@ -85,11 +92,20 @@ void finding_add_stack(json_t *finding, const char *key, const heap_stack *stack
         /* A return address may already belong to the next line. */
         const char *call = (const char *)stack->frames[i] - 1;
         Dl_info object;
-        if (dladdr(call, &object) && !is_checker_code(call)) {
+        if (!dladdr(call, &object) || is_checker_code(call)) {
+            continue;
+        }
+        if (!is_the_program(&object)) {
             json_array_append_new(frames, describe_frame(process, (uintptr_t)call, &object));
+        } else if (json_array_size(frames) > 0) {
+            break; /* how the host came to call the plugin says nothing of the fault */
         }
     }
     dwfl_end(process);
+    if (json_array_size(frames) == 0) {
+        json_decref(frames);
+        return;
+    }
     if (!json_object_get(finding, "stacks")) {
         json_object_set_new(finding, "stacks", json_object());
     }

@@ -241,8 +241,9 @@ void field_before(const oprun_tensor *field) {
     }
 }
 
-json_t *field_after(const checker *self, const oprun_tensor *field, int64_t step,
+json_t *field_after(const checker *self, const oprun_tensor *field, bool is_finished,
                     const heap_owner *reader) {
+    int64_t step = watch_step(self);
     ptrdiff_t offset;
     if (fences_broken(field->data, oprun_bytes(field), &offset)) {
         json_t *finding = finding_new("overrun", step, reader);
@@ -251,7 +252,7 @@ json_t *field_after(const checker *self, const oprun_tensor *field, int64_t step
         return finding;
     }
     tally seen = {0};
-    if (is_poisoned_field(field)) {
+    if (is_finished && is_poisoned_field(field)) {
         self->scan(field, (scan_region){0, oprun_count(field), 1, 0}, true, &seen);
     }
     int64_t first = -1;

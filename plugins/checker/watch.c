@@ -104,7 +104,7 @@ json_t *watch_describe(const checker *self, const heap_fault *found, const char 
                     "the pointer freed is not one that this allocator has given out");
     }
     finding_add_stack(finding, "here", &found->here);
-    finding_add_stack(finding, "freed", block->freed_by ? &block->freed : &(heap_stack){0});
+    finding_add_stack(finding, "freed", &block->freed);
     finding_add_stack(finding, "allocated", &block->allocated);
     return finding;
 }
@@ -171,7 +171,8 @@ static void check_scratch(checker *self, const oprun_activity *activity) {
     }
 }
 
-oprun_status checker_leave(void *instance, const oprun_activity *activity, oprun_error *error) {
+oprun_status checker_leave(void *instance, const oprun_activity *activity, oprun_status status,
+                           oprun_error *error) {
     checker *self = instance;
     if (activity->call) {
         kernel_ends(self, activity->call);
@@ -184,7 +185,7 @@ oprun_status checker_leave(void *instance, const oprun_activity *activity, oprun
         check_scratch(self, activity);
         for (int32_t i = 0; activity->batch && i < activity->field_count && !thread.finding; i++) {
             thread.finding =
-                field_after(self, activity->batch->fields[i], activity->step, thread.owner);
+                field_after(self, activity->batch->fields[i], status == OPRUN_OK, thread.owner);
         }
         if (!activity->is_helping) {
             heap_check_after(self->heap, thread.owner);

@@ -3,12 +3,30 @@
 
 #include <glob.h>
 
-/* Each applies to the graphs that declare it. */
+/* A graph that declares the first option gets the settings beside it. */
 static const char *const small_settings[][2] = {
-    {"batch", "4"},
-    {"size", "32"},
-    {"nodes", "1000"},
+    {"size", "--set size=32 --set batch=2"},
+    {"blocks", "--set blocks=1,1,1,1"},
+    {"width", "--set width=32"},
+    {"nodes", "--set nodes=1000"},
+    {"data", "--set data=mnist --set batch=8"},
 };
+
+/* Twenty rows in place of Fashion-MNIST, whose test pass alone would take seconds. */
+static void write_mnist(void) {
+    uint8_t images[16 + 20 * 784] = {0, 0, 8, 3, 0, 0, 0, 20, 0, 0, 0, 28, 0, 0, 0, 28};
+    uint8_t labels[8 + 20] = {0, 0, 8, 1, 0, 0, 0, 20};
+    uint64_t seed = 1;
+    for (size_t i = 16; i < sizeof images; i++) {
+        images[i] = (uint8_t)random_next(&seed);
+        labels[8 + i % 20] = images[i] % 10;
+    }
+    for (int i = 0; i < 2; i++) {
+        const char *split = i ? "t10k" : "train";
+        scratch_file(text_of("mnist/%s-images-idx3-ubyte.gz", split), images, sizeof images);
+        scratch_file(text_of("mnist/%s-labels-idx1-ubyte.gz", split), labels, sizeof labels);
+    }
+}
 
 static int find_graphs(glob_t *out_found) {
     glob(source_path("graphs/*.graph"), 0, NULL, out_found);
@@ -22,9 +40,10 @@ START_TEST(a_bundled_graph_is_clean_and_unchanged) {
     const char *line = text_of("oprun '%s' --steps 2", found.gl_pathv[_i]);
     const char *dumped = run_command("oprun dump '%s'", found.gl_pathv[_i]).output;
     globfree(&found);
+    write_mnist();
     for (int i = 0; i < COUNT_OF(small_settings); i++) {
         if (strstr(dumped, text_of("option %s =", small_settings[i][0]))) {
-            line = text_of("%s --set %s=%s", line, small_settings[i][0], small_settings[i][1]);
+            line = text_of("%s %s", line, small_settings[i][1]);
         }
     }
     ASSERT_RUNS("%s --out plain", line);

@@ -117,6 +117,18 @@ START_TEST(a_reader_is_blamed) {
 }
 END_TEST
 
+START_TEST(a_reader_that_gives_up_need_not_finish_its_batch) {
+    scratch_text("a.graph", "input x f32[batch, 1]\n"
+                            "param w f32[1] = 1\n"
+                            "loss = reduce_mean(x * w)\n"
+                            "data train(x) = npy([\"x.npy\"])\n"
+                            "train loss, batch=3\n"
+                            "optimizer sgd(0.1)\n");
+    write_npy("x.npy", "<f8", "(3, 1)", (double[]){1, 1e300, 2}, 24);
+    ASSERT_EXITS(2, "1e+300", "oprun a.graph --check");
+}
+END_TEST
+
 START_TEST(setup_and_shutdown_are_watched) {
     if (skips_under_sanitizer()) {
         return;
@@ -305,6 +317,7 @@ TCase *memory_tests(void) {
     tcase_add_loop_test(tests, a_backward_kernel_is_blamed_under_guard, 0, COUNT_OF(in_kernels));
     tcase_add_loop_test(tests, an_optimizer_is_blamed, 0, COUNT_OF(in_updates));
     tcase_add_loop_test(tests, a_reader_is_blamed, 0, 2 * COUNT_OF(in_readers));
+    tcase_add_test(tests, a_reader_that_gives_up_need_not_finish_its_batch);
     tcase_add_loop_test(tests, setup_and_shutdown_are_watched, 0, 4);
     tcase_add_test(tests, a_double_free_comes_with_three_stacks);
     tcase_add_test(tests, damage_among_many_blocks_is_found_before_shutdown);

@@ -213,7 +213,7 @@ START_TEST(bad_data_is_traced_to_its_row) {
 }
 END_TEST
 
-START_TEST(a_bad_feed_or_stored_weight_is_bad_data) {
+START_TEST(a_bad_feed_or_initial_weight_is_bad_data) {
     scratch_text("a.graph", "input x f32[3]\noutput y = relu(x)\n");
     write_npy("x.npy", "<f4", "(3,)", (float[]){0, INFINITY, 1}, 12);
     json_t *finding = find_fault("a.graph --feed x=x.npy --check");
@@ -221,7 +221,7 @@ START_TEST(a_bad_feed_or_stored_weight_is_bad_data) {
     ASSERT_FIELD(finding, "index", "[1]");
     finding = find_in("param w f32[3] = [0, 1, nan]\noutput y = relu(w)\n");
     ASSERT_FIELD(finding, "cause", "bad_data");
-    ASSERT_FIELD(finding, "inputs.0.name", "w");
+    ASSERT_FIELD(finding, "tensor", "w");
 }
 END_TEST
 
@@ -321,7 +321,7 @@ TCase *numerics_tests(void) {
     tcase_add_loop_test(tests, an_example_shows_its_cause, 0, COUNT_OF(examples));
     tcase_add_loop_test(tests, a_formula_gets_its_cause, 0, COUNT_OF(formulas));
     tcase_add_test(tests, the_inputs_at_the_bad_element_are_given);
-    tcase_add_test(tests, a_bad_feed_or_stored_weight_is_bad_data);
+    tcase_add_test(tests, a_bad_feed_or_initial_weight_is_bad_data);
     tcase_add_test(tests, divergence_is_traced_to_where_and_when_it_began);
     tcase_add_test(tests, only_growth_is_called_growth);
     tcase_add_loop_test(tests, a_mask_is_no_finding, 0, COUNT_OF(masks));

@@ -36,9 +36,11 @@ static void enter(void *instance, const oprun_activity *activity) {
     current = activity;
 }
 
-static oprun_status leave(void *instance, const oprun_activity *activity, oprun_error *error) {
+static oprun_status leave(void *instance, const oprun_activity *activity, oprun_status status,
+                          oprun_error *error) {
     (void)instance;
     (void)activity;
+    (void)status;
     (void)error;
     current = NULL;
     return OPRUN_OK;
