@@ -25,7 +25,9 @@ static void enter(void *instance, const oprun_activity *activity) {
     entered = uv_hrtime();
 }
 
-static oprun_status leave(void *instance, const oprun_activity *activity, oprun_error *error) {
+static oprun_status leave(void *instance, const oprun_activity *activity, oprun_status status,
+                          oprun_error *error) {
+    (void)status;
     (void)error;
     tracer *self = instance;
     uint64_t now = uv_hrtime();
