@@ -15,11 +15,9 @@ endif
 plugin_specs = {}
 subdir('kit')
 foreach folder : [
-  'dropout', 'images', 'losses',
-  'bn', 'conv', 'elementwise', 'fc', 'fill', 'idx', 'metrics', 'npy', 'pool', 'rank_loss',
-  'reduce', 'shape', 'swa', 'synthetic', 'xent',
-  'clip', 'embedding', 'optimizers', 'schedule',
-  'tables',
+  'bn', 'clip', 'conv', 'dropout', 'elementwise', 'embedding', 'fc', 'fill', 'idx', 'images',
+  'losses', 'metrics', 'npy', 'optimizers', 'pool', 'rank_loss', 'reduce', 'schedule', 'shape',
+  'swa', 'synthetic', 'tables', 'xent',
 ]
   subdir(folder)
 endforeach
