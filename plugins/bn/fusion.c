@@ -37,8 +37,8 @@ static void absorb_relu_grad(oprun_builder *builder, const oprun_node *bn, const
 }
 
 static void fuse_residual(oprun_builder *builder, const oprun_node *relu, const oprun_node *add) {
-    /* In half precision bn(x) may overflow although the sum would not. */
-    if (!oprun_same_shape(add->inputs[0], add->inputs[1]) || oprun_is_half(add->inputs[0]->type)) {
+
+    if (!oprun_same_shape(add->inputs[0], add->inputs[1])) {
         return;
     }
     int32_t side = private_bn(builder, add->inputs[0]) ? 0 : 1;
@@ -57,6 +57,10 @@ static void fuse_residual(oprun_builder *builder, const oprun_node *relu, const 
 
 static oprun_status fuse_relu(oprun_builder *builder, const oprun_node *relu, oprun_error *error) {
     (void)error;
+    /* bn(x) may overflow when it is rounded to half, which no fused kernel would do. */
+    if (oprun_is_half(relu->inputs[0]->type)) {
+        return OPRUN_OK;
+    }
     const oprun_node *bn = private_bn(builder, relu->inputs[0]);
     const oprun_node *add = kit_private_producer(builder, relu->inputs[0], "add");
     if (bn) {

@@ -66,10 +66,7 @@ static oprun_status fuse(oprun_builder *builder, const oprun_node *pool, oprun_e
         kit_find_reader(builder, pool->outputs[POOL_ARGMAX], "max_pool_grad", GRAD_ARGMAX);
     const oprun_node *fused = OPRUN_EMIT_NODE(builder, "bn_max_pool", pool, NULL,
                                               relu->inputs[BN_RELU_X], relu->inputs[BN_RELU_TABLE]);
-    /* Where windows overlap the gradient is a sum, which may overflow in half precision. */
-    bool overlaps =
-        window.rows.stride < window.rows.kernel || window.columns.stride < window.columns.kernel;
-    if (fused && unpool && !(overlaps && oprun_is_half(pool->inputs[POOL_X]->type))) {
+    if (fused && unpool) {
         fuse_backward(builder, relu, unpool, fused);
     }
     kit_replace_outputs(builder, pool, fused);

@@ -89,6 +89,12 @@ START_TEST(a_resumed_run_equals_an_unbroken_one) {
     ASSERT_RUNS("grep train a/metrics.jsonl >x && grep train b/metrics.jsonl | cmp - x >&2");
     ASSERT_EXITS(2, "different graph",
                  "sed s/0.9/0.8/ small.graph >other.graph && oprun other.graph --out b --resume");
+    ASSERT_EXITS(
+        2, "in their data",
+        "sed s/rows=100/rows=99/ small.graph >other.graph && oprun other.graph --out b --resume");
+    ASSERT_EXITS(2, "the option 'rate' differs",
+                 "sed s/0.05/0.06/ small.graph >other.graph && oprun other.graph --out b --resume");
+    ASSERT_RUNS("oprun other.graph --out b --resume --set rate=0.06 --epochs 4");
 }
 END_TEST
 

@@ -40,6 +40,9 @@ void app_close(app *self);
 /* Applies --set to a model that is already built. */
 oprun_status app_apply_settings(app *self, model *target, oprun_error *error);
 
+/* Replaces the model by a checkpoint of the same graph. */
+oprun_status app_resume(app *self, const char *checkpoint, oprun_error *error);
+
 /* Whether the graph is to be trained rather than computed. */
 bool app_trains(const app *self);
 

@@ -11,55 +11,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* What a graph computes, without where its lines stood or what its options are set to. */
-static void strip_incidentals(json_t *part) {
-    json_object_del(part, "at");
-    size_t index;
-    const char *key;
-    json_t *item;
-    json_array_foreach (part, index, item) {
-        strip_incidentals(item);
-    }
-    json_object_foreach (part, key, item) {
-        strip_incidentals(item);
-    }
-}
-
-static oprun_status check_same_graph(const model *given, const model *saved, oprun_error *error) {
-    static const char *const sections[] = {"inputs", "variables", "nodes", "recipe"};
-    for (size_t i = 0; i < sizeof sections / sizeof *sections; i++) {
-        json_t *ours = json_deep_copy(json_object_get(given->document, sections[i]));
-        json_t *theirs = json_deep_copy(json_object_get(saved->document, sections[i]));
-        strip_incidentals(ours);
-        strip_incidentals(theirs);
-        bool is_same = json_equal(ours, theirs);
-        json_decref(ours);
-        json_decref(theirs);
-        if (!is_same) {
-            return oprun_fail(error, OPRUN_INVALID,
-                              "cannot resume: %s comes from a different graph than %s; they differ "
-                              "in their %s",
-                              saved->path, given->path, sections[i]);
-        }
-    }
-    return OPRUN_OK;
-}
-
-static oprun_status resume(app *self, const run_folder *folder, oprun_error *error) {
-    model *saved;
-    TRY_IN(model_load(folder->checkpoint, &saved, error), error, "cannot resume");
-    oprun_status status = check_same_graph(self->model, saved, error);
-    model_destroy(self->model);
-    self->model = saved;
-    OPRUN_TRY(status);
-    if (self->arguments.seed >= 0 && self->arguments.seed != saved->progress.seed) {
-        return oprun_fail(error, OPRUN_INVALID, "cannot resume with --seed %lld: %s has seed %lld",
-                          (long long)self->arguments.seed, saved->path,
-                          (long long)saved->progress.seed);
-    }
-    return app_apply_settings(self, saved, error);
-}
-
 static bool has_contents(const char *path) {
     struct stat about;
     return stat(path, &about) == 0 && about.st_size > 0;
@@ -95,7 +46,7 @@ oprun_status run_folder_choose(app *self, run_folder *out_folder, oprun_error *e
         return OPRUN_OK;
     }
     if (given->resume) {
-        return resume(self, out_folder, error);
+        return app_resume(self, out_folder->checkpoint, error);
     }
     if (!given->overwrite &&
         (has_contents(out_folder->checkpoint) || has_contents(out_folder->metrics_path))) {

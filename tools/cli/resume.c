@@ -1,0 +1,82 @@
+/* --resume: taking over a checkpoint, if it is of the graph that the command line names. */
+#include "tools/cli/app.h"
+
+/* Where a graph's lines stood changes nothing that it computes. */
+static void strip_incidentals(json_t *part) {
+    json_object_del(part, "at");
+    size_t index;
+    const char *key;
+    json_t *item;
+    json_array_foreach (part, index, item) {
+        strip_incidentals(item);
+    }
+    json_object_foreach (part, key, item) {
+        strip_incidentals(item);
+    }
+}
+
+/* The checkpoint's options hold, so an edited default would be ignored in silence. */
+static oprun_status check_options(const app *self, const json_t *ours, const model *saved,
+                                  oprun_error *error) {
+    const char *name;
+    json_t *option;
+    json_object_foreach (json_object_get(ours, "options"), name, option) {
+        const json_t *stored = json_object_get(json_object_get(saved->document, "options"), name);
+        bool was_set = json_is_true(json_object_get(stored, "set")) &&
+                       !json_is_true(json_object_get(option, "set"));
+        if (!was_set &&
+            !json_equal(json_object_get(option, "value"), json_object_get(stored, "value"))) {
+            return oprun_fail(error, OPRUN_INVALID,
+                              "cannot resume: the option '%s' differs between %s and %s; to change "
+                              "it in mid-run, give it with --set",
+                              name, self->model->path, saved->path);
+        }
+    }
+    return OPRUN_OK;
+}
+
+static oprun_status check_same_graph(const app *self, json_t *ours, json_t *theirs,
+                                     const model *saved, oprun_error *error) {
+    static const char *const sections[] = {"inputs", "variables", "nodes", "recipe", "data"};
+    strip_incidentals(ours);
+    strip_incidentals(theirs);
+    for (size_t i = 0; i < sizeof sections / sizeof *sections; i++) {
+        if (!json_equal(json_object_get(ours, sections[i]), json_object_get(theirs, sections[i]))) {
+            return oprun_fail(error, OPRUN_INVALID,
+                              "cannot resume: %s comes from a different graph than %s; they differ "
+                              "in their %s",
+                              saved->path, self->model->path, sections[i]);
+        }
+    }
+    return OPRUN_OK;
+}
+
+static oprun_status check_checkpoint(app *self, model *saved, oprun_error *error) {
+    if (self->arguments.seed >= 0 && self->arguments.seed != saved->progress.seed) {
+        return oprun_fail(error, OPRUN_INVALID, "cannot resume with --seed %lld: %s has seed %lld",
+                          (long long)self->arguments.seed, saved->path,
+                          (long long)saved->progress.seed);
+    }
+    json_t *ours = model_rebased_document(self->model, saved->folder);
+    json_t *theirs = json_deep_copy(saved->document);
+    oprun_status status =
+        ours && theirs ? check_same_graph(self, ours, theirs, saved, error) : no_memory(error);
+    if (status == OPRUN_OK) {
+        status = app_apply_settings(self, saved, error);
+    }
+    if (status == OPRUN_OK) {
+        status = check_options(self, ours, saved, error);
+    }
+    json_decref(ours);
+    json_decref(theirs);
+    return status;
+}
+
+oprun_status app_resume(app *self, const char *checkpoint, oprun_error *error) {
+    model *saved;
+    TRY_IN(model_load(checkpoint, &saved, error), error, "cannot resume");
+    oprun_status status = check_checkpoint(self, saved, error);
+    model_destroy(self->model);
+    self->model = saved;
+    return status;
+}
