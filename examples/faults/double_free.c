@@ -9,7 +9,7 @@ __attribute__((noinline)) static void sort_and_consume(float *values, size_t cou
 }
 
 static oprun_status run(const oprun_call *call, oprun_error *error) {
-    size_t bytes = oprun_bytes(call->inputs[0]);
+    size_t bytes = (size_t)oprun_count(call->inputs[0]) * sizeof(float);
     /* Volatile, or the compiler would delete what it can prove wrong or unused. */
     float *volatile values = malloc(bytes);
     if (!values) {

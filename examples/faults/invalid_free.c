@@ -2,7 +2,7 @@
 #include "example.h"
 
 static oprun_status run(const oprun_call *call, oprun_error *error) {
-    size_t bytes = oprun_bytes(call->inputs[0]);
+    size_t bytes = (size_t)oprun_count(call->inputs[0]) * sizeof(float);
     float *next = malloc(bytes);
     if (!next) {
         return oprun_fail(error, OPRUN_NO_MEMORY, "no memory for %zu bytes", bytes);

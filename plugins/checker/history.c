@@ -36,8 +36,8 @@ history *history_for(checker *self, const oprun_node *node) {
     snprintf(key, sizeof key, "%s %s %s", node->op->name, node->name, tensor);
     const json_t *known = json_object_get(self->history_index, key);
     if (known) {
-        return (history *)(intptr_t)json_integer_value(
-            known); /* NOLINT(performance-no-int-to-ptr) */
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr): JSON holds no pointers */
+        return (history *)(intptr_t)json_integer_value(known);
     }
     history *record = calloc(1, sizeof *record);
     if (!record) {

@@ -150,7 +150,7 @@ static int64_t count_poison(const oprun_tensor *tensor, int64_t *out_first) {
     size_t unit = tensor->type == OPRUN_U8 ? 4 : width; /* any one byte may be a true value */
     int64_t count = 0;
     for (int64_t i = oprun_count(tensor) - 1; i >= 0; i--) {
-        size_t at = (size_t)oprun_memory_index(tensor, i) * width / unit * unit;
+        size_t at = (size_t)oprun_memory_index(tensor, i) * width & ~(unit - 1);
         if (at + unit <= oprun_bytes(tensor) &&
             memcmp((const char *)tensor->data + at, (const char *)poison + at % 4, unit) == 0) {
             *out_first = i;

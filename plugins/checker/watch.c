@@ -162,7 +162,7 @@ void checker_enter(void *instance, const oprun_activity *activity) {
 
 static void check_scratch(checker *self, const oprun_activity *activity) {
     ptrdiff_t offset;
-    if (activity->scratch_bytes > 0 &&
+    if (activity->call && activity->scratch_bytes > 0 &&
         fences_broken(activity->scratch, activity->scratch_bytes, &offset)) {
         json_t *finding = finding_at(self, activity->call, "overrun");
         describe_stray_access(finding, "a write", "a task's scratch", activity->scratch_bytes,

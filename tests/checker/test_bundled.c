@@ -5,11 +5,8 @@
 
 /* A graph that declares the first option gets the settings beside it. */
 static const char *const small_settings[][2] = {
-    {"size", "--set size=32 --set batch=2"},
-    {"blocks", "--set blocks=1,1,1,1"},
-    {"width", "--set width=32"},
-    {"nodes", "--set nodes=1000"},
-    {"data", "--set data=mnist --set batch=8"},
+    {"batch", "--set batch=4"},  {"size", "--set size=32"},     {"blocks", "--set blocks=1,1,1,1"},
+    {"width", "--set width=32"}, {"nodes", "--set nodes=1000"}, {"data", "--set data=mnist"},
 };
 
 /* Twenty rows in place of Fashion-MNIST, whose test pass alone would take seconds. */
