@@ -73,6 +73,7 @@ typedef struct checker {
     /* These belong to the loop thread; lanes read them during a run. */
     plan_record *plans;
     plan_record *current;
+    int64_t plans_seen;
     const oprun_clock *clock;
     fault first;      /* what the run before an inspection found */
     bool is_cleared;  /* the step has been inspected, and may now go through */

@@ -27,17 +27,26 @@ typedef struct history {
     point samples[SAMPLES];
     int64_t added;
     int64_t stride;
+    int64_t latest_plan;  /* the last to have taken it */
     struct history *next; /* towards the first that was made */
 } history;
 
 history *history_for(checker *self, const oprun_node *node) {
     const char *tensor = node->outputs[0]->name;
     char key[512];
-    snprintf(key, sizeof key, "%s %s %s", node->op->name, node->name, tensor);
-    const json_t *known = json_object_get(self->history_index, key);
-    if (known) {
+    /* Two nodes of a plan may agree in all three and run at once, so each needs its own. */
+    for (int twin = 0;; twin++) {
+        snprintf(key, sizeof key, "%d %s %s %s", twin, node->op->name, node->name, tensor);
         /* NOLINTNEXTLINE(performance-no-int-to-ptr): JSON holds no pointers */
-        return (history *)(intptr_t)json_integer_value(known);
+        history *known =
+            (history *)(intptr_t)json_integer_value(json_object_get(self->history_index, key));
+        if (!known) {
+            break;
+        }
+        if (known->latest_plan != self->plans_seen) {
+            known->latest_plan = self->plans_seen;
+            return known;
+        }
     }
     history *record = calloc(1, sizeof *record);
     if (!record) {
@@ -46,6 +55,7 @@ history *history_for(checker *self, const oprun_node *node) {
     record->about = json_pack("{s:s, s:s, s:s, s:s}", "node", node->name, "op", node->op->name,
                               "phase", oprun_phase_name(node->phase), "tensor", tensor);
     record->stride = 1;
+    record->latest_plan = self->plans_seen;
     record->next = self->histories;
     self->histories = record;
     json_object_set_new_nocheck(self->history_index, key, json_integer((intptr_t)record));

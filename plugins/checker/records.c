@@ -78,6 +78,7 @@ plan_record *plan_record_for(checker *self, const oprun_plan *plan) {
         return record;
     }
     record->plan = plan;
+    self->plans_seen++;
     record->sites = calloc((size_t)plan->site_count + 1, sizeof *record->sites);
     bool done = record->sites != NULL;
     for (int32_t i = 0; done && i < plan->site_count; i++) {

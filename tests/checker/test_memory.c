@@ -69,6 +69,9 @@ START_TEST(a_kernel_is_blamed) {
 END_TEST
 
 START_TEST(a_backward_kernel_is_blamed_under_guard) {
+    if (skips_under_sanitizer()) {
+        return;
+    }
     assert_kernel_is_blamed(&in_kernels[_i], "backward", "--check=guard");
 }
 END_TEST

@@ -17,7 +17,8 @@ enum {
  * since the pool's threads last as long as the process. */
 static void give_signal_stack(void) {
     stack_t stack;
-    if (sigaltstack(NULL, &stack) == 0 && (stack.ss_flags & SS_DISABLE)) {
+    if (sigaltstack(NULL, &stack) == 0 &&
+        ((stack.ss_flags & SS_DISABLE) || stack.ss_size < SIGNAL_STACK_BYTES)) {
         stack = (stack_t){.ss_size = SIGNAL_STACK_BYTES,
                           .ss_sp = mmap(NULL, SIGNAL_STACK_BYTES, PROT_READ | PROT_WRITE,
                                         MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)};
