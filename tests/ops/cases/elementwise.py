@@ -1,4 +1,4 @@
-"""Arithmetic with broadcasting, functions of one input, sum, cast and lookup."""
+"""Arithmetic with broadcasting, functions of one input, clamp, sum, cast and lookup."""
 
 from functools import partial
 from math import inf, nan
@@ -98,7 +98,21 @@ def conversions():
         yield Case("labels", "lookup", [ids], lambda i: table[i.long()], {"table": table.tolist()})
 
 
+def clamps():
+    for low, high in [(-0.5, 1.0), (0.0, inf), (-inf, 0.25), (0.5, 0.5)]:
+        function = partial(torch.clamp, min=low, max=high)
+        attrs = {"low": low, "high": high}
+        for shape in [(), (2, 3, 3), (0, 2)]:
+            yield Case("ordinary", "clamp", [normal(*shape)], function, attrs)
+        special = reals([nan, inf, -inf, 0])
+        yield Case("special values", "clamp", [special], function, attrs, gradients=[])
+    function = partial(torch.clamp, min=-1, max=2)
+    x = reals([-1.5, -1, 0, 2, 2.5])
+    yield Case("at the bounds", "clamp", [x], function, {"low": -1, "high": 2}, smooth=False)
+
+
 def cases():
     yield from arithmetic()
     yield from functions()
     yield from conversions()
+    yield from clamps()
