@@ -52,6 +52,9 @@ START_TEST(ranknet_learns_synthetic_data_and_scores_documents) {
     ck_assert_double_eq(oprun_load(&scores, 0), oprun_load(&scores, 2));
     ck_assert_double_ne(oprun_load(&scores, 0), oprun_load(&scores, 1));
     free(scores.data);
+    scratch_text("lines.txt", "0 qid:1 1:1 2:2\n2 qid:1 1:-1\n0 qid:2 1:1 2:2 # again\n");
+    ASSERT_RUNS("oprun o/checkpoint.bin --predict --set predict=lines.txt --out lines && "
+                "cmp lines/score.npy scores/score.npy");
 }
 END_TEST
 
