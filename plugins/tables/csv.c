@@ -2,7 +2,8 @@
 #include "sheet.h"
 
 enum {
-    COLUMNS = DIALECT_ATTR_END
+    COLUMNS = DIALECT_ATTR_END,
+    CLASSES,
 };
 
 static const oprun_attr attrs[] = {
@@ -10,6 +11,8 @@ static const oprun_attr attrs[] = {
     DIALECT_ATTRS,
     {"columns", OPRUN_ATTR_TEXT, OPRUN_ATTR_TUNABLE, "\"\"", NULL,
      "each input's columns, as in \"2..5, age; label\"; by default, all of them in order"},
+    {"classes", OPRUN_ATTR_TEXT, OPRUN_ATTR_TUNABLE, "\"\"", NULL,
+     "names that stand for 0, 1, ... in the columns of integer inputs, as in \"cat,dog\""},
     {0},
 };
 
@@ -59,6 +62,7 @@ static oprun_status load_csv(corpus *data, oprun_error *error) {
     parser->fields = data->dataset->fields;
     parser->field_count = data->dataset->field_count;
     parser->columns = data->dataset->attrs[COLUMNS].text;
+    OPRUN_TRY(classes_parse(data->dataset->attrs[CLASSES].text, &parser->classes, error));
     OPRUN_TRY(sheet_prepare(parser, data, error));
     OPRUN_TRY(corpus_scan(data, &format, error));
     return corpus_finish(data, "there are no rows of data", error);

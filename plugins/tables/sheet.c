@@ -23,6 +23,7 @@ void sheet_begin(sheet *self, corpus *data) {
 
 void sheet_release(sheet *self) {
     free(self->style.cells);
+    name_set_clear(&self->classes);
     free(self->picks);
     free(self->offsets);
     free(self->record);
@@ -37,6 +38,15 @@ static oprun_status refuse_width(sheet *self, const char *line, oprun_error *err
                       (count < self->width ? count : self->width) + 1, count, count > 1 ? "s" : "",
                       (long long)self->first_line, (long long)self->width,
                       separator_shown(&self->style).text);
+}
+
+static oprun_status parse_pick(sheet *self, const pick *item, cell given, oprun_error *error) {
+    char *element = self->record + item->offset;
+    if (oprun_is_float(item->type) || self->holds_pairs) {
+        return cell_number(&self->style, given, item->column, item->type, element, error);
+    }
+    return cell_class(&self->classes, &self->style, given, item->column, item->type, element,
+                      error);
 }
 
 /* Most cells are a bare number and a separator, and are read in one pass over their bytes. */
@@ -64,8 +74,7 @@ static oprun_status parse_row(sheet *self, const char *line, oprun_error *error)
         }
         at = cell_cut(style, at, &given);
         for (; next < end && next->column == column; next++) {
-            OPRUN_TRY(
-                cell_number(style, given, column, next->type, self->record + next->offset, error));
+            OPRUN_TRY(parse_pick(self, next, given, error));
         }
     }
     while (at) {
@@ -102,6 +111,7 @@ static oprun_status find_header(const sheet *self, bool *out_has_header, oprun_e
                           "the row counts 0, 1, 2, ..., so it may be data or a header; set "
                           "header=\"yes\" or \"no\"");
     }
+    *out_has_header = name_find(&self->classes, style->cells[style->count - 1]) < 0;
     for (int64_t column = 0; column < style->count && *out_has_header; column++) {
         cell given = style->cells[column];
         *out_has_header = !cell_is_number(given) && !cell_equals(given, "true", 4, true) &&

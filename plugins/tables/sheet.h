@@ -2,7 +2,7 @@
 #ifndef TABLES_SHEET_H
 #define TABLES_SHEET_H
 
-#include "cells.h"
+#include "classes.h"
 
 /* One element of a record, and the column that it comes from. */
 typedef struct pick {
@@ -18,6 +18,7 @@ typedef struct sheet {
     int32_t field_count;
     const char *columns; /* as the attribute of csv */
     bool holds_pairs;    /* two ids, two equally wide fields and a label, whatever `columns` says */
+    name_set classes;    /* names that an integer column may hold; the sheet frees them */
 
     dialect style;
     int64_t width; /* columns in this file; 0 until its first row */

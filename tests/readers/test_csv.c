@@ -30,6 +30,8 @@ static const struct {
     {"y,note,b,a\n3,\"x,\"\"\n\"\"y\",-2,1.5\n0,5\" nail,1000,0.25\n", "'columns': 'a, b; y'"},
     {"id,1.5,-2,3\n,0.25,1000,0\n", "'columns': '2..3; -1'"},
     {"id,a,b,y\n,1.5,-2,3\n,0.25,1000,0\n", "'columns': 'a..-2; 4..'"},
+    {"a,b,kind\n1.5,-2,\"sea lion\"\n0.25,1000, cat\n", "'classes': 'cat,dog,eel, sea lion'"},
+    {"1.5,-2,3\n0.25,1000,true\n", "'classes': 'true,false'"},
     {"1,2\n1.5,-2,3\n1,,3\n1,2,3,4\n0.25,1000,0\nx,1,2", "'bad_rows': 'skip'"},
 };
 
@@ -77,6 +79,13 @@ static const struct {
     {"1,2,3\n", "'columns': '2..1; 2'", "runs backwards"},
     {"1,2,3\n", "'columns': '1,2'", "one group for each of the 2 inputs"},
     {"1,2,3\n", "'separator': 'ab'", "separator is 'ab'"},
+    {"1,2,3\n1,2,cat\n", "", "list them all in csv's classes=\"cat,...\""},
+    {"1,2,cat\n1,2,Dgo\n", "'classes': 'cat,dog,eel'",
+     "data line 2, column 3: 'Dgo' is not among the classes; the nearest is 'dog'"},
+    {"1,cat,cat\n", "'classes': 'cat'", "column 2: 'cat' is not a number"},
+    {"1,2,3\n", "'classes': 'cat,,dog'", "item 2, '', is empty"},
+    {"1,2,3\n", "'classes': 'cat,7'", "item 2, '7', is a number"},
+    {"1,2,3\n", "'classes': 'cat,dog,cat'", "item 3, 'cat', is listed twice"},
     {"1,2,3\n", "'memory': 0", "memory is 0"},
 };
 
@@ -85,6 +94,17 @@ START_TEST(bad_files_are_explained) {
     reading data = XY;
     ASSERT_FAILS(reading_open_text(&data, "csv", refused[_i].text, refused[_i].attrs, &error),
                  OPRUN_INVALID, refused[_i].complaint);
+}
+END_TEST
+
+START_TEST(a_first_row_that_ends_in_a_class_is_data) {
+    oprun_error error;
+    reading data = {.fields = {FIELD("label", OPRUN_U8, 1, 1)}};
+    const char *text = text_of("%sTom,cat\nRex,dog\n", _i ? "name,kind\n" : "");
+    ASSERT_OK(
+        reading_open_text(&data, "csv", text, "'columns': '2', 'classes': 'dog,cat'", &error));
+    ck_assert_str_eq(reading_as_text(&data), "1; 0");
+    reading_close(&data);
 }
 END_TEST
 
@@ -272,6 +292,7 @@ void add_csv_tests(TCase *tests) {
     tcase_add_loop_test(tests, forms_of_one_file_give_the_same_rows, 0,
                         sizeof same_rows / sizeof *same_rows);
     tcase_add_loop_test(tests, bad_files_are_explained, 0, sizeof refused / sizeof *refused);
+    tcase_add_loop_test(tests, a_first_row_that_ends_in_a_class_is_data, 0, 2);
     tcase_add_loop_test(tests, utf16_and_gzip_are_read, 0, 2);
     tcase_add_test(tests, an_endless_line_is_refused);
     tcase_add_test(tests, files_follow_one_another_and_size_an_open_input);
