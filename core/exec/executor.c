@@ -86,6 +86,7 @@ static void on_lane_back(uv_work_t *work, int cancelled) {
     if (--runner->lanes_out > 0) {
         return;
     }
+    runner->work->skipped_itself = runner->status == OPRUN_SKIPPED;
     const list *watchers = &runner->plugins->interposers;
     for (int32_t i = watchers->count - 1; i >= 0; i--) {
         const loaded_interposer *watcher = watchers->items[i];

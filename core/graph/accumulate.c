@@ -14,14 +14,32 @@ static oprun_status refuse(const graph_value *summary, const char *reason, oprun
     return OPRUN_INVALID;
 }
 
+/* Follows the summary through any arithmetic on single numbers. A node's mark says it was seen. */
+static oprun_status refuse_if_it_reaches_rows(graph *target, const graph_value *summary,
+                                              oprun_error *error) {
+    list pending = {0};
+    bool done = list_push(&target->pool, &pending, summary);
+    while (done && pending.count > 0) {
+        const graph_value *value = pending.items[--pending.count];
+        LIST_EACH (graph_node, reader, &value->readers) {
+            if (oprun_count(&reader->values->tensor) != 1) {
+                return refuse(summary,
+                              "it is both a part of the loss, or a metric, and applied to rows",
+                              error);
+            }
+            done &= reader->mark++ > 0 || list_push(&target->pool, &pending, reader->values);
+        }
+    }
+    return done ? OPRUN_OK : no_memory(error);
+}
+
 static oprun_status carry_totals(graph *target, const list *summaries, list *out_totals,
                                  oprun_error *error) {
+    for (graph_node *node = target->first; node; node = node->next) {
+        node->mark = 0;
+    }
     LIST_EACH (graph_value, summary, summaries) {
-        LIST_EACH (graph_node, reader, &summary->readers) {
-            if (oprun_count(&reader->values->tensor) != 1) {
-                return refuse(summary, "it is both a part of the loss and applied to rows", error);
-            }
-        }
+        OPRUN_TRY(refuse_if_it_reaches_rows(target, summary, error));
         const char *name = summary->tensor.name;
         graph_value *total;
         graph_value *count = summary_count(summary);
@@ -89,14 +107,14 @@ static oprun_status carry_gradient(graph *target, const gradient_set *set, int32
  * it. */
 static oprun_status add_gate(graph *target, const list *summaries, graph_value *const *seeds,
                              const gradient_set *set, oprun_error *error) {
-    gate tests = {0};
-    /* Scaled gradients may overflow by design, and what follows from that is for the update. */
-    for (int32_t i = 0; !target->loss_scale && i < set->weights.count; i++) {
+    gate tests = {.defers_overflow = true};
+    for (int32_t i = 0; i < set->weights.count; i++) {
         if (set->values[i]) {
             OPRUN_TRY(gate_watch(target, &tests, set->values[i], DBL_MAX,
                                  gradients_describe(target, set, i, ""), error));
         }
     }
+    tests.gradient_count = tests.magnitudes.count;
     for (int32_t i = 0; i < summaries->count; i++) {
         if (seeds[i]) {
             OPRUN_TRY(gate_watch(target, &tests, summaries->items[i], DBL_MAX, "the loss", error));

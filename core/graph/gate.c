@@ -15,8 +15,11 @@ static oprun_status gate_run(const oprun_call *call, oprun_error *error) {
         /* Gradients go last, since anything else that is wrong is a fault. */
         int64_t i = (turn + gradient_count) % limits->count;
         double magnitude = oprun_load(call->inputs[i], 0);
+        bool is_expected = i < gradient_count && call->clock->expects_overflow;
+        if (is_expected && call->attrs[2].integer) {
+            continue;
+        }
         if (!isfinite(magnitude)) {
-            bool is_expected = i < gradient_count && call->clock->expects_overflow;
             return oprun_fail(error, is_expected ? OPRUN_SKIPPED : OPRUN_FAULT, "%s in %s",
                               isnan(magnitude) ? "nan" : "inf", call->inputs[i]->name);
         }
@@ -47,6 +50,7 @@ static const loaded_op gate_op = {
                     {"magnitudes", .flags = OPRUN_PORT_OPTIONAL | OPRUN_PORT_VARIADIC}, {0}},
             .attrs = (const oprun_attr[]){{"limits", .type = OPRUN_ATTR_REALS},
                                           {"gradient_count", .type = OPRUN_ATTR_INT},
+                                          {"defers_overflow", .type = OPRUN_ATTR_BOOL},
                                           {0}},
             .shape = gate_shape,
         },
@@ -86,7 +90,7 @@ oprun_status gate_close(graph *target, const gate *tests, oprun_error *error) {
     const oprun_tensor **inputs =
         POOL_NEW(&target->pool, const oprun_tensor *, count + tests->rates.count);
     double *limits = POOL_NEW(&target->pool, double, count);
-    oprun_value *attrs = POOL_NEW(&target->pool, oprun_value, 2);
+    oprun_value *attrs = POOL_NEW(&target->pool, oprun_value, 3);
     if (!inputs || !limits || !attrs) {
         return no_memory(error);
     }
@@ -96,6 +100,7 @@ oprun_status gate_close(graph *target, const gate *tests, oprun_error *error) {
     }
     attrs[0] = (oprun_value){.count = count, .reals = limits};
     attrs[1] = (oprun_value){.integer = tests->gradient_count};
+    attrs[2] = (oprun_value){.integer = tests->defers_overflow};
     LIST_EACH (oprun_tensor, rate, &tests->rates) {
         inputs[count++] = rate;
     }

@@ -12,6 +12,7 @@ typedef struct gate {
     /* So many magnitudes at the front are of gradients. Where the clock expects overflow, inf or
      * NaN in them alone ends the step with OPRUN_SKIPPED. */
     int32_t gradient_count;
+    bool defers_overflow; /* instead lets them pass, for a later gate to skip the step */
 } gate;
 
 /* Has the gate refuse inf, NaN and magnitudes over `limit` in `value`. Messages call it `what`. */

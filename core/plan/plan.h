@@ -63,6 +63,8 @@ typedef struct plan {
     const plan_task *failed_task; /* NULL if no node did */
     bool tainted;                 /* it had begun to write variables */
 
+    bool skipped_itself; /* its gate, not an interposer, ended the run with OPRUN_SKIPPED */
+
     /* These belong to the session. */
     struct session *session;
     const struct session_request *request;

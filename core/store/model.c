@@ -178,18 +178,19 @@ static oprun_status parse_progress(json_t *stored, model_progress *out_progress,
                                    oprun_error *error) {
     json_int_t counts[4];
     const char *precision = "";
-    bool fits =
-        json_unpack(stored, "{s:I, s:I, s:I, s:I, s?s!}", "seed", &counts[0], "step", &counts[1],
-                    "epoch", &counts[2], "position", &counts[3], "precision", &precision) == 0 &&
-        (!*precision || precision_named(precision));
+    int has_files = 0;
+    bool fits = json_unpack(stored, "{s:I, s:I, s:I, s:I, s?s, s?b!}", "seed", &counts[0], "step",
+                            &counts[1], "epoch", &counts[2], "position", &counts[3], "precision",
+                            &precision, "has_files", &has_files) == 0 &&
+                (!*precision || precision_named(precision));
     for (int i = 0; fits && i < 4; i++) {
         fits = counts[i] >= 0 && (i == 0 || counts[i] < INT64_C(1) << 60);
     }
     if (!fits) {
         return oprun_fail(error, OPRUN_INVALID, "its progress counters are not valid");
     }
-    *out_progress =
-        (model_progress){counts[0], counts[1], counts[2], counts[3], precision_named(precision)};
+    *out_progress = (model_progress){
+        counts[0], counts[1], counts[2], counts[3], precision_named(precision), has_files};
     return OPRUN_OK;
 }
 
@@ -243,10 +244,11 @@ oprun_status model_save(const model *source, const char *path, oprun_error *erro
         folder && metadata &&
         put_as_text(metadata, GRAPH, model_rebased_document(source, folder), 0) &&
         put_as_text(metadata, PROGRESS,
-                    json_pack("{s:I, s:I, s:I, s:I, s:s*}", "seed", (json_int_t)at->seed, "step",
-                              (json_int_t)at->step, "epoch", (json_int_t)at->epoch, "position",
-                              (json_int_t)at->position, "precision",
-                              at->precision ? oprun_type_name(at->precision) : NULL),
+                    json_pack("{s:I, s:I, s:I, s:I, s:s*, s:o*}", "seed", (json_int_t)at->seed,
+                              "step", (json_int_t)at->step, "epoch", (json_int_t)at->epoch,
+                              "position", (json_int_t)at->position, "precision",
+                              at->precision ? oprun_type_name(at->precision) : NULL, "has_files",
+                              at->has_files ? json_true() : NULL),
                     0) &&
         put_as_text(metadata, CHECKSUMS, compute_checksums(metadata, &source->tensors),
                     JSON_SORT_KEYS);

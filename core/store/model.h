@@ -14,6 +14,7 @@ typedef struct model_progress {
     int64_t epoch;
     int64_t position;  /* rows of this epoch already used */
     int32_t precision; /* the type chosen for this run; 0 leaves it to the recipe */
+    int32_t has_files; /* it has read its real data, so no stand-in may take its place */
 } model_progress;
 
 typedef struct model {

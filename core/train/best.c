@@ -34,37 +34,56 @@ static oprun_status find_measure(const trainer *coach, const char *name, int32_t
     return OPRUN_INVALID;
 }
 
-oprun_status best_open(const trainer *coach, best_record *out_record, oprun_error *error) {
+oprun_status best_open(const trainer *coach, bool continues, best_record *out_record,
+                       oprun_error *error) {
     const recipe *settings = &coach->settings;
     *out_record = (best_record){.measure = -1, .patience = settings->patience};
     if (!*settings->best && settings->patience == 0) {
         return OPRUN_OK;
     }
     int32_t measure;
-    void *data[3];
+    void *data[4];
     model *source = coach->run->model;
     OPRUN_TRY(find_measure(coach, *settings->best ? settings->best : "loss", &measure, error));
     OPRUN_TRY(need_scalar(source, "best/value", OPRUN_F64, &data[0], error));
     OPRUN_TRY(need_scalar(source, "best/step", OPRUN_I64, &data[1], error));
     OPRUN_TRY(need_scalar(source, "best/waited", OPRUN_I64, &data[2], error));
+    OPRUN_TRY(need_scalar(source, "best/tested", OPRUN_I64, &data[3], error));
     bool is_highest =
         settings->best_is == BEST_BY_NAME ? measure > 0 : settings->best_is == BEST_HIGHEST;
-    *out_record = (best_record){measure, is_highest, settings->patience, data[0], data[1], data[2]};
+    *out_record =
+        (best_record){measure, is_highest, settings->patience, data[0], data[1], data[2], data[3]};
+    if (!continues) {
+        *out_record->value = 0;
+        *out_record->step = *out_record->waited = 0;
+        *out_record->tested = source->progress.step;
+    }
     return OPRUN_OK;
 }
 
-bool best_consider(const best_record *record, const trainer *coach) {
+oprun_status best_consider(const best_record *record, const trainer *coach, const char *path,
+                           oprun_error *error) {
     if (record->measure < 0) {
-        return false;
+        return OPRUN_OK;
     }
+    double old_value = *record->value;
+    int64_t old[] = {*record->step, *record->waited, *record->tested};
     double value = coach->measures[record->measure];
-    bool is_better = record->is_highest ? value > *record->value : value < *record->value;
+    bool is_better = record->is_highest ? value > old_value : value < old_value;
+    *record->tested = coach->run->model->progress.step;
     if (!isfinite(value) || (*record->step > 0 && !is_better)) {
         *record->waited += *record->waited < INT64_MAX;
-        return false;
+        return OPRUN_OK;
     }
     *record->value = value;
-    *record->step = coach->run->model->progress.step;
+    *record->step = *record->tested;
     *record->waited = 0;
-    return true;
+    oprun_status status = model_save(coach->run->model, path, error);
+    if (status != OPRUN_OK) {
+        *record->value = old_value;
+        *record->step = old[0];
+        *record->waited = old[1];
+        *record->tested = old[2];
+    }
+    return status;
 }

@@ -12,12 +12,18 @@ typedef struct best_record {
     double *value;
     int64_t *step;   /* of the best test; 0 before the first */
     int64_t *waited; /* tests since */
+    int64_t *tested; /* the step of the last test that was taken in */
 } best_record;
 
-oprun_status best_open(const trainer *coach, best_record *out_record, oprun_error *error);
+/* Unless the run `continues` the one that made the model, the record starts afresh. */
+oprun_status best_open(const trainer *coach, bool continues, best_record *out_record,
+                       oprun_error *error);
 
-/* Takes in the test that the trainer has just made, and says whether it is the best so far. */
-bool best_consider(const best_record *record, const trainer *coach);
+/* Takes in the test that the trainer has just made and, if it is the best so far, saves the model
+ * as `path`. A failure leaves the record as it was, so that it never speaks of a file that is not
+ * there. */
+oprun_status best_consider(const best_record *record, const trainer *coach, const char *path,
+                           oprun_error *error);
 
 static inline bool best_is_out_of_patience(const best_record *record) {
     return record->measure >= 0 && record->patience > 0 && *record->waited >= record->patience;

@@ -54,12 +54,15 @@ static oprun_status choose_reader(feeder *source, const json_t *stored, oprun_er
     OPRUN_TRY(model_parse_attrs(source->run->model, &source->pool, source->reader->about.attrs,
                                 json_object_get(stored, "attrs"), &source->dataset.attrs, error));
     const json_t *fallback = json_object_get(stored, "fallback");
-    if (!fallback || !files_are_absent(source, stored)) {
-        source->run->has_files |= fallback != NULL;
+    model_progress *progress = &source->run->model->progress;
+    /* A model that has trained on its files must miss them, not go on with made-up rows. */
+    if (!fallback || !files_are_absent(source, stored) ||
+        (progress->has_files && source->is_for_training)) {
+        progress->has_files |= fallback != NULL;
         return OPRUN_OK;
     }
     /* A figure from made-up test data would say nothing about a model trained on real data. */
-    if (source->run->has_files) {
+    if (progress->has_files) {
         registry_notice(source->run->plugins, "%s: its files are absent, so it is left out",
                         source->origin);
         return OPRUN_SKIPPED;

@@ -112,7 +112,13 @@ static oprun_status build_job(session *run, const session_request *request, grap
         return graph_add_accumulation(target, run->model, &outputs, error);
     }
     LIST_EACH (graph_value, output, &outputs) {
-        OPRUN_TRY(graph_add_result(target, output, error));
+        graph_value *result = output;
+        if (request->job == JOB_TRAIN && output->kind == VALUE_VARIABLE) {
+            /* It is read after the step, which changes it. */
+            const oprun_tensor *input = &output->tensor;
+            OPRUN_TRY(graph_add_role(target, OPRUN_ROLE_COPY, NULL, &input, 1, &result, error));
+        }
+        OPRUN_TRY(graph_add_result(target, result, error));
         if (request->job == JOB_TALLY) {
             graph_value *count = summary_count(output);
             OPRUN_TRY(graph_add_result(target, count ? count : output, error));

@@ -72,6 +72,6 @@ oprun_status pass_run(const pass *job, const batch *rows, plan **out_plan, oprun
     *out_plan = rows->place.rows == job->batch_rows ? job->full : job->last;
     feeder_select(job->source, rows);
     run->clock.rows = rows->place.rows;
-    run->clock.first_row = rows->place.first;
+    run->clock.first_row = rows->place.first - job->dropped_rows;
     return session_run(run, *out_plan, feeds_with(job, rows->fields), error);
 }

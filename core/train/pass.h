@@ -7,7 +7,8 @@
 typedef struct pass {
     feeder *source;
     int64_t batch_rows;
-    int64_t epoch_rows; /* without a last batch that is dropped */
+    int64_t epoch_rows;   /* without a last batch that is dropped */
+    int64_t dropped_rows; /* of this pass so far, which kernels are not to count */
     bool shuffle;
     plan *full;
     plan *last;                 /* for an epoch's short last batch, if it has one */

@@ -174,6 +174,7 @@ oprun_status session_run(session *run, plan *work, const oprun_tensor *const *fe
     oprun_status status = run_once(run, work, feeds, error);
     if (status == OPRUN_REPEAT && work->request && !work->tainted) {
         oprun_error first = *error;
+        work->skipped_itself = false; /* its results are about to be overwritten */
         status = inspect(run, work, feeds, error);
         if (status == OPRUN_NO_MEMORY) {
             error_prefix(error, "%s; inspecting the step failed", first.message);

@@ -27,7 +27,6 @@ typedef struct session {
     size_t arena_bytes;
     size_t memory_limit;     /* on session_bytes(), beyond which a plan is refused; 0 for none */
     oprun_clock clock;       /* what the next run is told */
-    bool has_files;          /* a source that has a stand-in found its own files */
     bool tainted;            /* an update failed half way, so the variables must not be saved */
     session_failure failure; /* also describes a run while it is in flight */
 

@@ -220,8 +220,7 @@ oprun_status trainer_step(trainer *coach, oprun_error *error) {
     oprun_status status = run_step(coach, &work, error);
     coach->skipped = status == OPRUN_SKIPPED;
     TRY_IN(coach->skipped ? OPRUN_OK : status, error, "step %lld", (long long)at->step + 1);
-    bool reached_gate =
-        !coach->skipped || (work && work->failed_task && work->failed_task->node->is_barrier);
+    bool reached_gate = !coach->skipped || (work && work->skipped_itself);
     read_results(coach, reached_gate ? work : NULL);
     if (reached_gate) {
         scaler_update(&coach->scale, coach->skipped);
@@ -245,13 +244,15 @@ oprun_status trainer_test(trainer *coach, bool averaged, oprun_error *error) {
     return OPRUN_OK;
 }
 
-static oprun_status refresh(const pass *job, oprun_clock *clock, oprun_error *error) {
-    clock->step = 0;
+static oprun_status refresh(pass *job, oprun_clock *clock, oprun_error *error) {
+    clock->step = job->dropped_rows = 0;
     for (int64_t first = 0; first < job->epoch_rows; first += job->batch_rows, clock->step++) {
         const batch *rows;
         plan *work;
         OPRUN_TRY(pass_fetch(job, clock->epoch, first, false, &rows, error));
-        OPRUN_TRY(pass_run(job, rows, &work, error));
+        oprun_status status = pass_run(job, rows, &work, error);
+        OPRUN_TRY(status == OPRUN_SKIPPED ? OPRUN_OK : status);
+        job->dropped_rows += status == OPRUN_SKIPPED ? rows->place.rows : 0;
     }
     return OPRUN_OK;
 }

@@ -186,6 +186,64 @@ START_TEST(a_metric_that_is_perfect_from_the_start_is_doubted) {
 }
 END_TEST
 
+START_TEST(a_best_model_that_could_not_be_written_is_written_on_resume) {
+    build_small();
+    ASSERT_RUNS("oprun small.bin --set patience=9 --out whole && mkdir -p o/best.bin");
+    ASSERT_EXITS(1, "cannot write o/best.bin", "oprun small.bin --set patience=9 --out o");
+    ASSERT_RUNS(
+        "rmdir o/best.bin && oprun small.bin --out o --resume --steps 5 && test -s o/best.bin");
+    ASSERT_RUNS("oprun small.bin --out o --resume && cmp whole/best.bin o/best.bin >&2");
+    ASSERT_RUNS(
+        "oprun whole/checkpoint.bin --set rate=0 --epochs 4 --out on && test -s on/best.bin");
+}
+END_TEST
+
+static const char line_fit[] =
+    "option scale = 1\ninput x f32[batch, 1]\nparam w f32[] = 1\nmetric weight = w\n"
+    "loss = reduce_mean(x * w) * scale\n"
+    "data train(x) = csv(\"x.csv\") else synthetic(rows=2, classes=[2])\n"
+    "train loss, batch=2, steps=2\noptimizer sgd(0.25)\n";
+
+START_TEST(a_model_of_real_data_never_goes_on_with_the_stand_in) {
+    scratch_text("fit.graph", line_fit);
+    scratch_text("x.csv", "1\n3\n");
+    ASSERT_RUNS("oprun fit.graph --out o && rm x.csv");
+    ASSERT_EXITS(2, "x.csv", "oprun fit.graph --out o --resume --steps 4");
+    ASSERT_EXITS(0, "stands in", "oprun fit.graph --out fresh");
+}
+END_TEST
+
+START_TEST(a_step_reports_only_what_it_computed) {
+    scratch_text("fit.graph", line_fit);
+    scratch_text("x.csv", "1\n3\n");
+    ASSERT_RUNS("oprun fit.graph --out o && oprun fit.graph --set scale=1e21 "
+                "--check=numerics,action=skip --out s");
+    json_t *rows = read_rows("o/metrics.jsonl");
+    ck_assert_double_eq(json_real_value(json_object_get(json_array_get(rows, 0), "weight")), 1);
+    ck_assert_double_eq(json_real_value(json_object_get(json_array_get(rows, 1), "weight")), 0.5);
+    json_decref(rows);
+    rows = read_rows("s/metrics.jsonl");
+    ck_assert(json_is_null(json_object_get(json_array_get(rows, 0), "loss")));
+    json_decref(rows);
+}
+END_TEST
+
+START_TEST(runs_that_start_together_get_a_folder_each) {
+    build_small();
+    ASSERT_RUNS("for seed in 1 2 3; do oprun small.bin --steps 1 --seed $seed & done; wait; "
+                "test $(cksum run*/checkpoint.bin | cut -d' ' -f1 | sort -u | wc -l) = 3");
+}
+END_TEST
+
+START_TEST(a_mean_that_reaches_rows_by_any_path_is_not_accumulated) {
+    scratch_text("a.graph",
+                 "input x f32[batch, 2]\nparam w f32[2] = 1\nmetric level = reduce_mean(x * w)\n"
+                 "gap = x - level * 3\ndata train(x) = synthetic(rows=8, classes=[2])\n"
+                 "train reduce_mean(gap * gap), batch=4, accumulate=2\noptimizer sgd(0.1)\n");
+    ASSERT_EXITS(2, "applied to rows", "oprun a.graph");
+}
+END_TEST
+
 Suite *test_suite(void) {
     TCase *tests = tcase_create("runs");
     tcase_add_test(tests, a_stop_at_any_step_resumes_to_the_same_bits);
@@ -200,6 +258,11 @@ Suite *test_suite(void) {
     tcase_add_test(tests, the_report_has_every_curve_and_keeps_names_as_text);
     tcase_add_test(tests, a_trace_holds_every_phase_of_every_step);
     tcase_add_test(tests, a_metric_that_is_perfect_from_the_start_is_doubted);
+    tcase_add_test(tests, a_best_model_that_could_not_be_written_is_written_on_resume);
+    tcase_add_test(tests, a_model_of_real_data_never_goes_on_with_the_stand_in);
+    tcase_add_test(tests, a_step_reports_only_what_it_computed);
+    tcase_add_test(tests, runs_that_start_together_get_a_folder_each);
+    tcase_add_test(tests, a_mean_that_reaches_rows_by_any_path_is_not_accumulated);
     Suite *suite = suite_create("runs");
     suite_add_tcase(suite, tests);
     return suite;

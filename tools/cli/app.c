@@ -172,16 +172,23 @@ static void close_handle(uv_handle_t *handle, void *context) {
 }
 
 void app_close(app *self) {
+    /* A plugin may crash as it shuts down, and the write-up must not reach for what is gone. */
+    app parts = {.trainer = self->trainer, .session = self->session, .model = self->model};
+    self->trainer = NULL;
+    self->session = NULL;
+    self->model = NULL;
+    free(self->faults.checkpoint);
+    self->faults.checkpoint = NULL;
     feeder_close(self->data);
-    trainer_destroy(self->trainer);
-    session_destroy(self->session);
+    trainer_destroy(parts.trainer);
+    session_destroy(parts.session);
     executor_destroy(self->runner);
     if (self->has_loop) {
         uv_walk(&self->loop, close_handle, NULL);
         uv_run(&self->loop, UV_RUN_DEFAULT);
         uv_loop_close(&self->loop);
     }
-    model_destroy(self->model);
+    model_destroy(parts.model);
     registry_destroy(self->plugins);
     tensor_set_clear(&self->feeds);
     pool_clear(&self->pool);

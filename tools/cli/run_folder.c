@@ -16,6 +16,34 @@ static bool has_contents(const char *path) {
     return stat(path, &about) == 0 && about.st_size > 0;
 }
 
+static oprun_status name_files(app *self, run_folder *folder, oprun_error *error) {
+    const char *out = self->arguments.out;
+    const char *path = out ? out : "run";
+    struct stat about;
+    for (int number = 2; path && !out && lstat(path, &about) == 0; number++) {
+        path = pool_format(&self->pool, "run-%d", number);
+    }
+    *folder = (run_folder){
+        .path = path,
+        .checkpoint = path_join(&self->pool, path, "checkpoint.bin"),
+        .best = path_join(&self->pool, path, "best.bin"),
+        .metrics_path = path_join(&self->pool, path, "metrics.jsonl"),
+    };
+    return folder->checkpoint && folder->best && folder->metrics_path ? OPRUN_OK : no_memory(error);
+}
+
+static oprun_status refuse_earlier_run(const app *self, const run_folder *folder,
+                                       oprun_error *error) {
+    if (!self->arguments.overwrite && !self->arguments.resume &&
+        (has_contents(folder->checkpoint) || has_contents(folder->metrics_path))) {
+        return oprun_fail(error, OPRUN_INVALID,
+                          "%s holds an earlier run; add --resume to continue it or --overwrite to "
+                          "replace it",
+                          folder->path);
+    }
+    return OPRUN_OK;
+}
+
 oprun_status run_folder_choose(app *self, run_folder *out_folder, oprun_error *error) {
     const arguments *given = &self->arguments;
     if (given->resume && given->overwrite) {
@@ -25,19 +53,8 @@ oprun_status run_folder_choose(app *self, run_folder *out_folder, oprun_error *e
         return oprun_fail(error, OPRUN_INVALID, "--%s needs --out DIR",
                           given->resume ? "resume" : "overwrite");
     }
-    const char *path = given->out ? given->out : "run";
-    for (int number = 2; path && !given->out && access(path, F_OK) == 0; number++) {
-        path = pool_format(&self->pool, "run-%d", number);
-    }
-    *out_folder = (run_folder){
-        .path = path,
-        .checkpoint = path_join(&self->pool, path, "checkpoint.bin"),
-        .best = path_join(&self->pool, path, "best.bin"),
-        .metrics_path = path_join(&self->pool, path, "metrics.jsonl"),
-    };
-    if (!out_folder->checkpoint || !out_folder->best || !out_folder->metrics_path) {
-        return no_memory(error);
-    }
+    OPRUN_TRY(name_files(self, out_folder, error));
+    const char *path = out_folder->path;
     if (given->resume && access(out_folder->checkpoint, F_OK) != 0 &&
         access(out_folder->metrics_path, F_OK) == 0) {
         console_line(&self->console,
@@ -48,14 +65,7 @@ oprun_status run_folder_choose(app *self, run_folder *out_folder, oprun_error *e
     if (given->resume) {
         return app_resume(self, out_folder->checkpoint, error);
     }
-    if (!given->overwrite &&
-        (has_contents(out_folder->checkpoint) || has_contents(out_folder->metrics_path))) {
-        return oprun_fail(error, OPRUN_INVALID,
-                          "%s holds an earlier run; add --resume to continue it or --overwrite to "
-                          "replace it",
-                          path);
-    }
-    return OPRUN_OK;
+    return refuse_earlier_run(self, out_folder, error);
 }
 
 /* How many bytes hold whole rows up to `step`. Later ones are from a run that died unsaved. */
@@ -104,6 +114,10 @@ static void remove_stale_files(app *self, const run_folder *folder) {
 }
 
 oprun_status run_folder_open(app *self, run_folder *folder, oprun_error *error) {
+    /* Another run may have come while this one opened its data. */
+    while (!self->arguments.out && mkdir(folder->path, 0777) != 0 && errno == EEXIST) {
+        OPRUN_TRY(name_files(self, folder, error));
+    }
     OPRUN_TRY(file_make_folder(folder->path, error));
     folder->metrics = fopen(folder->metrics_path, "a+e");
     if (!folder->metrics) {
@@ -112,6 +126,7 @@ oprun_status run_folder_open(app *self, run_folder *folder, oprun_error *error) 
     if (flock(fileno(folder->metrics), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
         return oprun_fail(error, OPRUN_INVALID, "another run is writing to %s", folder->path);
     }
+    OPRUN_TRY(refuse_earlier_run(self, folder, error));
     remove_stale_files(self, folder);
     off_t kept =
         self->arguments.resume ? rows_up_to(folder->metrics, self->model->progress.step) : 0;

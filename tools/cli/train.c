@@ -61,8 +61,7 @@ static oprun_status test_if_due(training *job, int64_t recipe_end, oprun_error *
         return OPRUN_OK;
     }
     OPRUN_TRY(test(job, false, error));
-    return best_consider(&job->best, coach) ? saver_start(&job->writer, job->folder.best, error)
-                                            : OPRUN_OK;
+    return best_consider(&job->best, coach, job->folder.best, error);
 }
 
 /* Left to itself, a run spends at most a twentieth of its time with a save in flight. */
@@ -95,6 +94,9 @@ static oprun_status train(training *job, oprun_error *error) {
     trainer *coach = self->trainer;
     const model_progress *at = &self->model->progress;
     int64_t recipe_end = trainer_last_step(coach, -1, -1);
+    if (job->best.measure >= 0 && *job->best.tested < at->step) {
+        OPRUN_TRY(test_if_due(job, recipe_end, error)); /* the run before may have failed in it */
+    }
     while (at->step < job->shown.last_step && self->signal == 0 &&
            !best_is_out_of_patience(&job->best)) {
         double started = progress_clock();
@@ -147,7 +149,7 @@ static oprun_status prepare(training *job, oprun_error *error) {
     OPRUN_TRY(profile_start(self->plugins, &self->timings, error));
     OPRUN_TRY(app_start(self, error));
     OPRUN_TRY(trainer_create(self->session, &self->trainer, error));
-    OPRUN_TRY(best_open(self->trainer, &job->best, error));
+    OPRUN_TRY(best_open(self->trainer, self->arguments.resume, &job->best, error));
     OPRUN_TRY(profile_follow(self->timings, self->trainer->training.full, error));
     OPRUN_TRY(watch_signals(self, error));
     OPRUN_TRY(run_folder_open(self, &job->folder, error));
