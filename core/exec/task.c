@@ -16,6 +16,10 @@ static void notice(const oprun_call *call, const char *text) {
     }
 }
 
+static void blame_row(const oprun_call *call, int64_t row) {
+    ((plan_task *)call)->blamed_row = row;
+}
+
 static void wrote(const oprun_call *call, int32_t output, int64_t first, int64_t count,
                   int64_t rows, int64_t stride) {
     LIST_EACH (loaded_interposer, watcher, &registry_of(call)->interposers) {
@@ -30,6 +34,8 @@ void task_prepare(const registry *plugins, plan_task *task, const oprun_clock *c
     task->call.clock = clock;
     task->call.parallel_for = lane_parallel_for;
     task->call.notice = notice;
+    task->call.blame_row = blame_row;
+    task->blamed_row = -1;
     task->call.wrote = NULL;
     LIST_EACH (loaded_interposer, watcher, &plugins->interposers) {
         task->call.wrote = watcher->about.wrote ? wrote : task->call.wrote;

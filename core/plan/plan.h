@@ -39,6 +39,7 @@ typedef struct plan_task {
     int32_t dependency_count;
     uint64_t ancestors; /* bit k: the task k + 1 places earlier is known to run before this one */
     int64_t notice_count;
+    int64_t blamed_row; /* -1 unless the kernel named one in this run */
 
     /* These belong to the executor. */
     atomic_int waiting_for;

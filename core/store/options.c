@@ -17,7 +17,8 @@ static bool move_paths(json_t *value, const char *from, const char *to) {
         json_t *item = json_is_array(value) ? json_array_get(value, i) : value;
         const char *path = json_string_value(item);
         if (path && *path) {
-            path = to ? path_rebase(&scratch, path, from, to) : path_join(&scratch, from, path);
+            path = to ? path_rebase(&scratch, path, from, to)
+                      : path_join(&scratch, "/", path_rebase(&scratch, path, from, "/"));
             done = path && json_string_set_nocheck(item, path) == 0;
         }
     }

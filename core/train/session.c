@@ -151,6 +151,11 @@ static oprun_status run_once(session *run, plan *work, const oprun_tensor *const
     oprun_status status = executor_run(run->runner, work, &run->clock, error);
     run->tainted |= work->tainted;
     run->failure.task = work->failed_task;
+    if (status == OPRUN_INVALID && work->failed_task && work->failed_task->blamed_row >= 0) {
+        char sample[512];
+        locate(&work->view, work->failed_task->blamed_row, sample, sizeof sample);
+        error_append(error, "%s%s", *sample ? "\n  sample  " : "", sample);
+    }
     return status;
 }
 

@@ -60,6 +60,10 @@ struct oprun_call {
     /* NULL unless an interposer listens; use oprun_wrote(). */
     void (*wrote)(const oprun_call *call, int32_t output, int64_t first, int64_t count,
                   int64_t rows, int64_t stride);
+
+    /* Before run() fails on bad data: the row of the batch that holds it, so that the host can name
+     * the file and line. */
+    void (*blame_row)(const oprun_call *call, int64_t row);
 };
 
 /* Optional, from run() or a task: `rows` runs of `count` elements of an output, `stride` apart and

@@ -116,6 +116,16 @@ void checker_notify(checker *self, const char *lead, json_t *finding) {
     json_decref(finding);
 }
 
+/* Only a run that would change variables has a gate, and can be skipped. */
+static bool has_gate(const checker *self) {
+    for (int32_t i = 0; i < self->current->plan->site_count; i++) {
+        if (self->current->sites[i].site->is_gate) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Returns OPRUN_OK if the step is to go on all the same. */
 static oprun_status conclude(checker *self, fault found, bool may_go_on, oprun_error *error) {
     const oprun_plan *plan = self->current->plan;
@@ -133,7 +143,8 @@ static oprun_status conclude(checker *self, fault found, bool may_go_on, oprun_e
     }
     fault_action action =
         may_go_on && (found.flags & FAULT_NUMERIC) ? self->options.action : ACTION_STOP;
-    if (action == ACTION_WARN || (action == ACTION_SKIP && !self->current->trains)) {
+    if (action == ACTION_WARN ||
+        (action == ACTION_SKIP && !self->current->trains && !has_gate(self))) {
         self->warnings++;
         checker_notify(self, "warning", found.finding);
         return OPRUN_OK;
@@ -168,19 +179,12 @@ static oprun_status after_inspection(checker *self, fault found, oprun_status st
         found = explain_refusal(self, self->refusal.message);
     }
     self->is_muted = found.finding != NULL;
+    /* An overflow that loss scaling expects is for the true run to meet. */
+    status = status == OPRUN_SKIPPED ? OPRUN_OK : status;
     status = found.finding ? conclude(self, found, true, error) : status;
     self->is_cleared = status == OPRUN_OK;
     self->is_muted &= self->is_cleared;
     return status;
-}
-
-static bool gate_refused(const checker *self, oprun_status status) {
-    for (int32_t i = 0; status == OPRUN_FAULT && i < self->current->plan->site_count; i++) {
-        if (self->current->sites[i].site->is_gate) {
-            return true;
-        }
-    }
-    return false;
 }
 
 oprun_status checker_after_step(void *instance, oprun_status status, oprun_error *error) {
@@ -202,9 +206,9 @@ oprun_status checker_after_step(void *instance, oprun_status status, oprun_error
     bool was_muted = self->is_muted;
     self->is_cleared = false;
     self->is_muted = self->warnings >= MOST_WARNINGS;
-    bool is_refused =
-        !found.finding && !is_suspicious && self->options.numerics && gate_refused(self, status);
-    if (is_refused && was_muted && self->current->trains) {
+    bool is_refused = !found.finding && !is_suspicious && self->options.numerics &&
+                      status == OPRUN_FAULT && has_gate(self);
+    if (is_refused && was_muted) {
         self->skips++; /* warned of, but the variables must stay finite */
         return OPRUN_SKIPPED;
     }

@@ -86,6 +86,7 @@ static oprun_status lookup_run(const oprun_call *call, oprun_error *error) {
     for (int64_t index = 0, count = oprun_count(ids); index < count; index++) {
         int64_t id = oprun_load_integer(ids, index);
         if (id < 0 || id >= table->count) {
+            call->blame_row(call, ids->batch_axis == 0 ? row_of(ids, index) : -1);
             return oprun_fail(
                 error, OPRUN_INVALID, "row %lld has id %lld; the table covers ids 0 to %lld",
                 (long long)row_of(ids, index), (long long)id, (long long)table->count - 1);

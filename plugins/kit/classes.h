@@ -91,8 +91,9 @@ static inline oprun_status kit_check_target_shape(const oprun_node *node, oprun_
 }
 
 /* Refuses the first class id that is out of range and not ignored. */
-static inline oprun_status kit_check_ids(const oprun_node *node, int64_t ignore_index,
+static inline oprun_status kit_check_ids(const oprun_call *call, int64_t ignore_index,
                                          oprun_error *error) {
+    const oprun_node *node = call->node;
     const oprun_tensor *logits = node->inputs[KIT_LOGITS];
     kit_rows rows = kit_rows_of(logits);
     for (int64_t row = 0, count = kit_has_ids(node) ? rows.count : 0; row < count; row++) {
@@ -103,6 +104,7 @@ static inline oprun_status kit_check_ids(const oprun_node *node, int64_t ignore_
             if (logits->rank > 2) {
                 snprintf(place, sizeof place, ", position %lld,", (long long)(row % places));
             }
+            call->blame_row(call, logits->batch_axis == 0 ? row / places : -1);
             return oprun_fail(error, OPRUN_INVALID,
                               "the label in row %lld%s is %lld; it must be in the range 0 to %lld "
                               "(%lld classes), or ignore_index, which is %lld",

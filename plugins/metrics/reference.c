@@ -37,7 +37,7 @@ oprun_status accuracy_count(const oprun_call *call, accuracy_rank rank, oprun_er
                    .rank = rank,
                    .k = has_k ? call->attrs[0].integer : 1,
                    .ignore_index = call->attrs[has_k ? 1 : 0].integer};
-    OPRUN_TRY(kit_check_ids(call->node, total.ignore_index, error));
+    OPRUN_TRY(kit_check_ids(call, total.ignore_index, error));
     kit_for_ranges(call, total.rows.count, total.rows.grain, count_range, &total);
     metric_store(call, (double)total.right, total.counted);
     return OPRUN_OK;

@@ -59,7 +59,7 @@ bool xent_query_forward(const oprun_node *node, oprun_needs *out_needs) {
 }
 
 oprun_status xent_forward(const oprun_call *call, xent_row_loss loss, oprun_error *error) {
-    OPRUN_TRY(kit_check_ids(call->node, call->attrs[ATTR_IGNORE_INDEX].integer, error));
+    OPRUN_TRY(kit_check_ids(call, call->attrs[ATTR_IGNORE_INDEX].integer, error));
     walk job = {.rows = kit_rows_of(call->inputs[LOGITS]), .loss = loss};
     kit_for_ranges(call, job.rows.count, job.rows.grain, forward_range, &job);
 
@@ -113,7 +113,7 @@ static void backward_range(const oprun_call *call, int64_t first, int64_t end, v
 }
 
 oprun_status xent_backward(const oprun_call *call, xent_row_gradient gradient, oprun_error *error) {
-    OPRUN_TRY(kit_check_ids(call->node, call->attrs[ATTR_IGNORE_INDEX].integer, error));
+    OPRUN_TRY(kit_check_ids(call, call->attrs[ATTR_IGNORE_INDEX].integer, error));
     walk job = {.rows = kit_rows_of(call->inputs[LOGITS]), .gradient = gradient};
     kit_for_ranges(call, job.rows.count, job.rows.grain, backward_range, &job);
     return OPRUN_OK;

@@ -33,6 +33,7 @@ START_TEST(feeds_give_outputs_and_gradients) {
                     "loss f32[] 0.4076");
     ASSERT_EXITS(2, "flat.graph:4: node 'loss' (xent)",
                  "oprun flat.graph --feed logits=z.npy --feed label=bad.npy");
+    ASSERT_EXITS(2, "bad.npy row 1", "oprun flat.graph --feed logits=z.npy --feed label=bad.npy");
     ASSERT_EXITS(2, "the input 'label'", "oprun flat.graph --feed logits=z.npy");
     ASSERT_EXITS(2, "did you mean 'logits'", "oprun flat.graph --feed logit=z.npy");
     ASSERT_EXITS(2, "y.npy: shape mismatch", "oprun flat.graph --feed logits=y.npy");

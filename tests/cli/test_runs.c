@@ -76,6 +76,7 @@ START_TEST(a_run_killed_before_its_first_checkpoint_starts_again) {
     build_small();
     ASSERT_EXITS(0, "starts again",
                  "oprun small.bin --out a && cp -r a b && rm b/checkpoint.bin && "
+                 "! oprun small.bin --out b --resume && rm b/report.html && "
                  "oprun small.bin --out b --resume && diff -r -x report.html a b >&2");
 }
 END_TEST
@@ -244,6 +245,27 @@ START_TEST(a_mean_that_reaches_rows_by_any_path_is_not_accumulated) {
 }
 END_TEST
 
+START_TEST(a_resume_keeps_shaping_options_and_repeats_no_row) {
+    ASSERT_RUNS("oprun \"$GRAPHS/ranknet.graph\" --set features=7 --steps 2 --out o && cp "
+                "o/metrics.jsonl before");
+    ASSERT_RUNS("oprun \"$GRAPHS/ranknet.graph\" --steps 2 --out o --resume && cmp before "
+                "o/metrics.jsonl >&2");
+}
+END_TEST
+
+START_TEST(the_refresh_passes_over_batches_that_the_checker_skips) {
+    scratch_text("x.csv", "nan\n5\n1\n3\n");
+    scratch_text("a.graph", "include \"layers.graph\"\ninput x f32[batch, 1]\ny = batch_norm(x)\n"
+                            "data train(x) = csv(\"x.csv\")\noptimizer sgd(0.1)\naverage swa()\n"
+                            "train reduce_mean(y), batch=2, shuffle=false\n");
+    ASSERT_RUNS("oprun a.graph --check=numerics,action=skip --out o");
+    model *saved = load("o/checkpoint.bin");
+    ck_assert_double_eq(
+        oprun_load(tensor_set_find(&saved->tensors, "swa/average/y.running_mean"), 0), 2);
+    model_destroy(saved);
+}
+END_TEST
+
 Suite *test_suite(void) {
     TCase *tests = tcase_create("runs");
     tcase_add_test(tests, a_stop_at_any_step_resumes_to_the_same_bits);
@@ -263,6 +285,8 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_step_reports_only_what_it_computed);
     tcase_add_test(tests, runs_that_start_together_get_a_folder_each);
     tcase_add_test(tests, a_mean_that_reaches_rows_by_any_path_is_not_accumulated);
+    tcase_add_test(tests, a_resume_keeps_shaping_options_and_repeats_no_row);
+    tcase_add_test(tests, the_refresh_passes_over_batches_that_the_checker_skips);
     Suite *suite = suite_create("runs");
     suite_add_tcase(suite, tests);
     return suite;

@@ -145,9 +145,9 @@ START_TEST(relative_paths_follow_their_file) {
     json_t *attrs = training_files(moved);
     const char *paths[3];
     ck_assert_int_eq(json_unpack(attrs, "{s:[sss!]}", "files", paths, paths + 1, paths + 2), 0);
-    ck_assert_str_eq(paths[0], text_of("%s/../../here/x.npy", moved->folder));
+    ck_assert_str_eq(paths[0], text_of("%s/here/x.npy", source->folder));
     ck_assert_str_eq(paths[1], "/y.npy");
-    ck_assert_str_eq(paths[2], text_of("%s/../../b.npy", moved->folder));
+    ck_assert_str_eq(paths[2], text_of("%s/b.npy", source->folder));
     json_decref(attrs);
     model_destroy(moved);
     model_destroy(source);

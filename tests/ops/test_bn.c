@@ -186,7 +186,8 @@ START_TEST(only_a_good_step_moves_the_running_statistics) {
         "  {'op': 'relu', 'inputs': ['b'], 'outputs': ['r']},"
         "  {'op': 'reduce_mean', 'inputs': ['r'], 'outputs': ['loss']},"
         "  {'op': 'constant', 'outputs': ['rate'], 'attrs': {'value': 0.1}}],"
-        " 'recipe': {'loss': 'loss', 'optimizer': {'op': 'sgd', 'inputs': ['rate']}}}",
+        " 'recipe': {'loss': 'loss', 'attrs': {'batch': 2},"
+        " 'optimizer': {'op': 'sgd', 'inputs': ['rate']}}}",
         VARIABLE("w", "weight", "f32", "[1]", "1"), VARIABLE("mean", "buffer", "f32", "[1]", "0"),
         VARIABLE("var", "buffer", "f32", "[1]", "1"), VARIABLE("k", "buffer", "i64", "[]", "0")));
     oprun_tensor *x = TENSOR("f32[2,1]", 1, 3);

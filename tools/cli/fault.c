@@ -121,7 +121,9 @@ static void write_up(app *self, const finding *found, oprun_error *state) {
                                 write_replay(self, &scratch, found, &replay, &cause) != OPRUN_OK)) {
         error_append(state, "\n          %s", cause.message);
     }
-    if (self->faults.folder && self->model &&
+    /* Only the training run itself may replace a page with its curves. */
+    const char *metrics = path_join(&scratch, self->faults.folder, "metrics.jsonl");
+    if (metrics && self->model && (self->faults.checkpoint || access(metrics, F_OK) != 0) &&
         report_write(self, self->faults.folder, found->text, &cause) != OPRUN_OK) {
         error_append(state, "\n          %s", cause.message);
     }

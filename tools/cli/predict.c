@@ -80,9 +80,11 @@ static oprun_status open_source(prediction *job, oprun_error *error) {
     }
     OPRUN_TRY(feeder_open(self->session, split, settings.batch, &job->source, error));
     if (!job->source) {
-        return oprun_fail(error, OPRUN_INVALID,
-                          "%s has no %s data; add a line `data predict(...) = ...`",
-                          self->model->path, split);
+        return oprun_fail(
+            error, OPRUN_INVALID,
+            "%s has no %s data; give its source the lines `data predict(...) = ...` and "
+            "`weights \"CHECKPOINT\"`, and run that",
+            self->model->path, split);
     }
     return pass_begin(job->source, settings.batch, false, &job->batches, error);
 }

@@ -89,10 +89,13 @@ void progress_tested(const progress *shown, const char *split) {
     oprun_error line;
     oprun_describe(&line, "epoch %lld  step %lld  %s:", (long long)shown_epoch(at),
                    (long long)at->step, split);
+    bool is_finite = true;
     for (int32_t i = 0; i < coach->measure_count; i++) {
+        is_finite &= !coach->is_present[i] || isfinite(coach->measures[i]);
         if (coach->is_present[i]) {
             error_append(&line, "  %s %.4f", coach->measure_names[i], coach->measures[i]);
         }
     }
-    console_line(shown->screen, "%s", line.message);
+    console_line(shown->screen, "%s%s", line.message,
+                 is_finite ? "" : "  (--check finds the node and row)");
 }

@@ -1,4 +1,5 @@
 /* --resume: taking over a checkpoint, if it is of the graph that the command line names. */
+#include "core/base/path.h"
 #include "tools/cli/app.h"
 
 /* Where a graph's lines stood changes nothing that it computes. */
@@ -51,12 +52,60 @@ static oprun_status check_same_graph(const app *self, json_t *ours, json_t *thei
     return OPRUN_OK;
 }
 
+/* A value as --set takes it; NULL if memory is refused. */
+static const char *setting_text(pool *owner, const json_t *value) {
+    if (json_is_string(value)) {
+        return json_string_value(value);
+    }
+    if (!json_is_array(value)) {
+        char text[64] = "";
+        json_dumpb(value, text, sizeof text - 1, JSON_ENCODE_ANY);
+        return pool_text(owner, text);
+    }
+    const char *joined = "";
+    for (size_t i = 0; joined && i < json_array_size(value); i++) {
+        const char *item = setting_text(owner, json_array_get(value, i));
+        joined = item ? pool_format(owner, "%s%s%s", joined, i > 0 ? "," : "", item) : NULL;
+    }
+    return joined;
+}
+
+/* Options that shaped the run's graph must shape it again before the two can be compared. */
+static oprun_status compile_as_before(app *self, const model *saved, oprun_error *error) {
+    const char *here = path_folder(&self->pool, "");
+    json_t *stored = here ? model_rebased_document(saved, here) : NULL;
+    list *settings = &self->arguments.settings;
+    int32_t given_count = settings->count;
+    bool done = stored != NULL;
+    const char *name;
+    json_t *option;
+    json_object_foreach (json_object_get(stored, "options"), name, option) {
+        const json_t *ours =
+            json_object_get(json_object_get(self->model->document, "options"), name);
+        if (json_is_true(json_object_get(option, "set")) &&
+            json_is_true(json_object_get(option, "fixed")) && ours &&
+            !json_is_true(json_object_get(ours, "set"))) {
+            const char *value = setting_text(&self->pool, json_object_get(option, "value"));
+            const char *setting = value ? pool_format(&self->pool, "%s=%s", name, value) : NULL;
+            done &= setting && list_push(&self->pool, settings, setting);
+        }
+    }
+    json_decref(stored);
+    if (!done || settings->count == given_count) {
+        return done ? OPRUN_OK : no_memory(error);
+    }
+    model_destroy(self->model);
+    self->model = NULL;
+    return app_load_graph(self, &self->model, error);
+}
+
 static oprun_status check_checkpoint(app *self, model *saved, oprun_error *error) {
     if (self->arguments.seed >= 0 && self->arguments.seed != saved->progress.seed) {
         return oprun_fail(error, OPRUN_INVALID, "cannot resume with --seed %lld: %s has seed %lld",
                           (long long)self->arguments.seed, saved->path,
                           (long long)saved->progress.seed);
     }
+    OPRUN_TRY(self->is_from_text ? compile_as_before(self, saved, error) : OPRUN_OK);
     json_t *ours = model_rebased_document(self->model, saved->folder);
     json_t *theirs = json_deep_copy(saved->document);
     oprun_status status =

@@ -13,7 +13,7 @@
 
 static bool has_contents(const char *path) {
     struct stat about;
-    return stat(path, &about) == 0 && about.st_size > 0;
+    return path && stat(path, &about) == 0 && about.st_size > 0;
 }
 
 static oprun_status name_files(app *self, run_folder *folder, oprun_error *error) {
@@ -46,8 +46,9 @@ static oprun_status refuse_earlier_run(const app *self, const run_folder *folder
 
 oprun_status run_folder_choose(app *self, run_folder *out_folder, oprun_error *error) {
     const arguments *given = &self->arguments;
-    if (given->resume && given->overwrite) {
-        return oprun_fail(error, OPRUN_INVALID, "--resume and --overwrite contradict each other");
+    if (given->resume && (given->overwrite || given->averaged)) {
+        return oprun_fail(error, OPRUN_INVALID, "--resume and --%s contradict each other",
+                          given->overwrite ? "overwrite" : "averaged");
     }
     if (!given->out && (given->resume || given->overwrite)) {
         return oprun_fail(error, OPRUN_INVALID, "--%s needs --out DIR",
@@ -56,7 +57,8 @@ oprun_status run_folder_choose(app *self, run_folder *out_folder, oprun_error *e
     OPRUN_TRY(name_files(self, out_folder, error));
     const char *path = out_folder->path;
     if (given->resume && access(out_folder->checkpoint, F_OK) != 0 &&
-        access(out_folder->metrics_path, F_OK) == 0) {
+        access(out_folder->metrics_path, F_OK) == 0 && !has_contents(out_folder->best) &&
+        !has_contents(path_join(&self->pool, path, "report.html"))) {
         console_line(&self->console,
                      "oprun: the run in %s ended before its first checkpoint, so it starts again",
                      path);
@@ -68,15 +70,17 @@ oprun_status run_folder_choose(app *self, run_folder *out_folder, oprun_error *e
     return refuse_earlier_run(self, out_folder, error);
 }
 
-/* How many bytes hold whole rows up to `step`. Later ones are from a run that died unsaved. */
-static off_t rows_up_to(FILE *metrics, int64_t step) {
+/* How many bytes hold whole rows up to `step`. Later ones are from a run that died unsaved, and the
+ * tests at `step` go too if they are about to be made again. */
+static off_t rows_up_to(FILE *metrics, int64_t step, bool tests_again) {
     off_t kept = 0;
     char *line = NULL;
     size_t capacity = 0;
     for (ssize_t length; (length = getline(&line, &capacity, metrics)) > 0; kept += length) {
         json_t *row = json_loads(line, 0, NULL);
+        bool is_redone = tests_again && strcmp(json_text_at(row, "split"), "train") != 0;
         bool is_kept = row && line[length - 1] == '\n' &&
-                       json_integer_value(json_object_get(row, "step")) <= step;
+                       json_integer_value(json_object_get(row, "step")) <= step - is_redone;
         json_decref(row);
         if (!is_kept) {
             break;
@@ -113,7 +117,7 @@ static void remove_stale_files(app *self, const run_folder *folder) {
     }
 }
 
-oprun_status run_folder_open(app *self, run_folder *folder, oprun_error *error) {
+oprun_status run_folder_open(app *self, run_folder *folder, bool tests_again, oprun_error *error) {
     /* Another run may have come while this one opened its data. */
     while (!self->arguments.out && mkdir(folder->path, 0777) != 0 && errno == EEXIST) {
         OPRUN_TRY(name_files(self, folder, error));
@@ -128,8 +132,9 @@ oprun_status run_folder_open(app *self, run_folder *folder, oprun_error *error) 
     }
     OPRUN_TRY(refuse_earlier_run(self, folder, error));
     remove_stale_files(self, folder);
-    off_t kept =
-        self->arguments.resume ? rows_up_to(folder->metrics, self->model->progress.step) : 0;
+    off_t kept = self->arguments.resume
+                     ? rows_up_to(folder->metrics, self->model->progress.step, tests_again)
+                     : 0;
     if (ftruncate(fileno(folder->metrics), kept) != 0 || fseek(folder->metrics, 0, SEEK_END) != 0) {
         return refuse_write(folder, error);
     }

@@ -16,8 +16,9 @@ typedef struct run_folder {
  * model by the checkpoint instead. Writes nothing. */
 oprun_status run_folder_choose(app *self, run_folder *out_folder, oprun_error *error);
 
-/* Makes the folder and starts its metrics, keeping the rows that a resumed run has already made. */
-oprun_status run_folder_open(app *self, run_folder *folder, oprun_error *error);
+/* Makes the folder and starts its metrics, keeping the rows that a resumed run has already made.
+ * With `tests_again`, the run takes no step but tests where it stands. */
+oprun_status run_folder_open(app *self, run_folder *folder, bool tests_again, oprun_error *error);
 
 /* Adds a row with the trainer's current measures. */
 oprun_status run_folder_record(run_folder *folder, const trainer *coach, const char *split,

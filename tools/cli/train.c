@@ -23,8 +23,14 @@ static void on_signal(uv_signal_t *handle, int number) {
 }
 
 static oprun_status watch_signals(app *self, oprun_error *error) {
-    static const int numbers[] = {SIGINT, SIGTERM};
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
+    signal(SIGPIPE, SIG_IGN); /* losing whoever reads the progress is no reason to lose the run */
     for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) {
+        struct sigaction before;
+        if (numbers[i] == SIGHUP && sigaction(SIGHUP, NULL, &before) == 0 &&
+            before.sa_handler == SIG_IGN) {
+            continue; /* nohup */
+        }
         uv_signal_t *handle = POOL_NEW(&self->pool, uv_signal_t, 1);
         if (!handle) {
             return no_memory(error);
@@ -124,7 +130,10 @@ static void say_why_it_ended(training *job) {
     const best_record *best = &job->best;
     oprun_error why;
     if (self->signal != 0) {
-        oprun_describe(&why, "stopped by %s", self->signal == SIGINT ? "SIGINT" : "SIGTERM");
+        oprun_describe(&why, "stopped by %s",
+                       self->signal == SIGINT   ? "SIGINT"
+                       : self->signal == SIGHUP ? "SIGHUP"
+                                                : "SIGTERM");
     } else if (best_is_out_of_patience(best)) {
         oprun_describe(&why, "stopped early, with no better %s in %lld tests,",
                        self->trainer->measure_names[best->measure], (long long)*best->waited);
@@ -152,9 +161,11 @@ static oprun_status prepare(training *job, oprun_error *error) {
     OPRUN_TRY(best_open(self->trainer, self->arguments.resume, &job->best, error));
     OPRUN_TRY(profile_follow(self->timings, self->trainer->training.full, error));
     OPRUN_TRY(watch_signals(self, error));
-    OPRUN_TRY(run_folder_open(self, &job->folder, error));
+
     int64_t last_step =
         trainer_last_step(self->trainer, self->arguments.epochs, self->arguments.steps);
+    bool is_over = self->model->progress.step >= last_step || best_is_out_of_patience(&job->best);
+    OPRUN_TRY(run_folder_open(self, &job->folder, is_over, error));
     job->shown = progress_begin(&self->console, self->trainer, last_step, self->threads);
     job->writer.run = self->session;
     job->saved_at = progress_clock();
