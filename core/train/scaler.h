@@ -17,7 +17,7 @@ oprun_status scaler_begin(model *source, const recipe *settings, scaler *out_sca
 
 /* Whether a lower scale could still cure an overflow. */
 static inline bool scaler_expects_overflow(const scaler *scale) {
-    return scale->interval > 0 && *scale->value > 1;
+    return scale->value && scale->interval > 0 && *scale->value > 1;
 }
 
 void scaler_update(const scaler *scale, bool overflowed);

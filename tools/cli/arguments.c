@@ -19,7 +19,7 @@ typedef struct option_rule {
     const char *name;
     const char *value; /* how help shows it */
     option_kind kind;
-    size_t offset;
+    unsigned offset;
     unsigned commands;
     const char *help;
     char letter;

@@ -72,8 +72,7 @@ typedef struct matcher {
 } matcher;
 
 static bool is_given_by_host(const oprun_port *port) {
-    return (port->flags &
-            (OPRUN_PORT_SLOT | OPRUN_PORT_COUNTER | OPRUN_PORT_ROW_IDS | OPRUN_PORT_ROW_IDS)) != 0;
+    return (port->flags & (OPRUN_PORT_SLOT | OPRUN_PORT_COUNTER | OPRUN_PORT_ROW_IDS)) != 0;
 }
 
 static bool is_variadic(const matcher *call, int32_t port) {
