@@ -86,7 +86,8 @@ static void on_lane_back(uv_work_t *work, int cancelled) {
     if (--runner->lanes_out > 0) {
         return;
     }
-    runner->work->skipped_itself = runner->status == OPRUN_SKIPPED;
+    runner->work->skipped_itself =
+        runner->status == OPRUN_SKIPPED && runner->work->failed_task->node->is_barrier;
     const list *watchers = &runner->plugins->interposers;
     for (int32_t i = watchers->count - 1; i >= 0; i--) {
         const loaded_interposer *watcher = watchers->items[i];
