@@ -20,11 +20,14 @@ static oprun_status refuse_id(const oprun_tensor *table, const oprun_tensor *ids
                       (long long)table->dims[0], (long long)table->dims[0] - 1);
 }
 
-oprun_status check_ids(const oprun_tensor *table, const oprun_tensor *ids, bool may_be_negative,
+oprun_status check_ids(const oprun_call *call, const oprun_tensor *table, bool may_be_negative,
                        oprun_error *error) {
+    const oprun_tensor *ids = call->inputs[IDS];
     for (int64_t index = 0, count = oprun_count(ids); index < count; index++) {
         int64_t id = oprun_load_integer(ids, index);
         if (id >= table->dims[0] || (id < 0 && !may_be_negative)) {
+            call->blame_row(call,
+                            ids->batch_axis == 0 ? index / oprun_span(ids, 1, ids->rank) : -1);
             return refuse_id(table, ids, index, error);
         }
     }
@@ -83,7 +86,7 @@ const oprun_op embedding_op = {
 
 static oprun_status run(const oprun_call *call, oprun_error *error) {
     const oprun_tensor *table = call->inputs[TABLE];
-    OPRUN_TRY(check_ids(table, call->inputs[IDS], false, error));
+    OPRUN_TRY(check_ids(call, table, false, error));
     int64_t bytes = row_width(table) * (int64_t)oprun_type_bytes(table->type);
     for (int64_t index = 0; bytes > 0 && index < oprun_count(call->inputs[IDS]); index++) {
         int64_t id = oprun_load_integer(call->inputs[IDS], index);

@@ -41,7 +41,7 @@ static inline int64_t row_grain(int64_t width) {
 }
 
 /* Each id must be a row of the table, or negative where that is allowed. */
-oprun_status check_ids(const oprun_tensor *table, const oprun_tensor *ids, bool may_be_negative,
+oprun_status check_ids(const oprun_call *call, const oprun_tensor *table, bool may_be_negative,
                        oprun_error *error);
 
 /* dot pairs each of the `count` vectors of a with `partners` consecutive vectors of b. */

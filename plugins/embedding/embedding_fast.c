@@ -23,7 +23,7 @@ static void gather_rows(const oprun_call *call, int64_t first, int64_t end, void
 }
 
 static oprun_status run(const oprun_call *call, oprun_error *error) {
-    OPRUN_TRY(check_ids(call->inputs[TABLE], call->inputs[IDS], false, error));
+    OPRUN_TRY(check_ids(call, call->inputs[TABLE], false, error));
     kit_for_ranges(call, oprun_count(call->inputs[IDS]), row_grain(row_width(call->inputs[TABLE])),
                    gather_rows, NULL);
     return OPRUN_OK;

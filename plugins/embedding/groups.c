@@ -93,7 +93,7 @@ static void scatter_range(const oprun_call *call, int64_t first, int64_t end, vo
 }
 
 oprun_status scatter_rows_run(const oprun_call *call, group_adder add, oprun_error *error) {
-    OPRUN_TRY(check_ids(call->outputs[0], call->inputs[IDS], true, error));
+    OPRUN_TRY(check_ids(call, call->outputs[0], true, error));
     summing job = {groups_find(call), add};
     kit_for_ranges(call, oprun_count(call->outputs[0]), KIT_GRAIN, clear_range, NULL);
     kit_for_ranges(call, job.found.count, row_grain(job.found.width), scatter_range, &job);
