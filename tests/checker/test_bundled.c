@@ -1,4 +1,5 @@
-/* Good graphs under the checker: no finding, no leak, the same bits, and bounded memory. */
+/* Good graphs under the checker: no finding, no leak, the same bits, and bounded memory. Each
+ * bundled one is also stopped and resumed here, where its small sizes are at hand. */
 #include "tests/checker/findings.h"
 
 #include <glob.h>
@@ -53,7 +54,9 @@ START_TEST(a_bundled_graph_is_clean_and_unchanged) {
         ck_assert_msg(ended.status == 0 && !strstr(ended.errors, "leak"), "%s, %s: %.2000s", line,
                       modes[i], ended.errors);
     }
-    ASSERT_RUNS("rm -r plain");
+    ASSERT_RUNS("%s --steps 1 --out parts && %s --out parts --resume && "
+                "cmp plain/checkpoint.bin parts/checkpoint.bin >&2 && rm -r plain parts",
+                line, line);
 }
 END_TEST
 

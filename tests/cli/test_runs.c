@@ -21,20 +21,6 @@ START_TEST(a_stop_at_any_step_resumes_to_the_same_bits) {
 }
 END_TEST
 
-/* Small sizes, and a stop in mid-run. */
-static const char *const bundled[] = {"multitask.graph --set batch=8", "ranknet.graph",
-                                      "line.graph", "bench/ranknet.graph",
-                                      "bench/line.graph --set nodes=500"};
-
-START_TEST(a_bundled_graph_resumes_to_the_same_bits) {
-    const char *source = text_of("\"$GRAPHS\"/%s", bundled[_i]);
-    ASSERT_RUNS("oprun %s --out whole --steps 4", source);
-    ASSERT_RUNS("oprun %s --out parts --steps 1 && oprun %s --out parts --steps 4 --resume", source,
-                source);
-    ASSERT_RUNS("cmp whole/checkpoint.bin parts/checkpoint.bin >&2");
-}
-END_TEST
-
 /* Each run saves at every step, so most kills land inside a save. */
 START_TEST(kills_never_damage_the_checkpoint_or_the_result) {
     build_small();
@@ -269,8 +255,7 @@ END_TEST
 Suite *test_suite(void) {
     TCase *tests = tcase_create("runs");
     tcase_add_test(tests, a_stop_at_any_step_resumes_to_the_same_bits);
-    tcase_add_loop_test(tests, a_bundled_graph_resumes_to_the_same_bits, 0,
-                        sizeof bundled / sizeof *bundled);
+
     tcase_add_test(tests, kills_never_damage_the_checkpoint_or_the_result);
     tcase_add_loop_test(tests, a_write_that_fails_keeps_the_last_checkpoint, 0, 2);
     tcase_add_test(tests, a_run_killed_before_its_first_checkpoint_starts_again);

@@ -12,8 +12,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 
+# The analyser's default budget of paths goes mostly on unrolled kernels and long tests.
+FLAGS = ["-Wno-unknown-warning-option", "-Xclang", "-analyzer-config", "-Xclang", "max-nodes=50000"]
+
+
 def check(database: str, source: Path) -> bool:
-    command = ["clang-tidy", "--quiet", "--extra-arg=-Wno-unknown-warning-option", "-p", database]
+    command = ["clang-tidy", "--quiet", *(f"--extra-arg={flag}" for flag in FLAGS), "-p", database]
     result = subprocess.run([*command, source], capture_output=True, text=True, check=False)
     if result.returncode != 0:
         print(result.stdout or result.stderr, end="", flush=True)
