@@ -30,21 +30,23 @@ bool arena_may_follow(const plan_task *task, const plan_buffer *buffer, size_t b
 static arena_gap **best_run(arena_layout *layout, const plan_task *task, size_t bytes) {
     arena_gap **best = NULL;
     size_t best_bytes = SIZE_MAX;
-    for (arena_gap **link = &layout->gaps; *link;) {
-        arena_gap **start = link;
-        size_t first = (*link)->offset;
-        size_t end = first;
-        while (*link && (*link)->offset == end &&
-               arena_may_follow(task, (*link)->previous, bytes)) {
-            end += (*link)->bytes;
-            link = &(*link)->next;
+    arena_gap **start = NULL; /* of the run that `link` is in */
+    size_t end = 0;
+    for (arena_gap **link = &layout->gaps; *link; link = &(*link)->next) {
+        const arena_gap *gap = *link;
+        if (!arena_may_follow(task, gap->previous, bytes)) {
+            continue;
         }
-        if (link == start) {
-            link = &(*link)->next;
-        } else if (end - first >= bytes ? end - first < best_bytes
-                                        : !best && end == layout->bytes) {
+        start = start && gap->offset == end ? start : link;
+        end = gap->offset + gap->bytes;
+        const arena_gap *next = gap->next;
+        if (next && next->offset == end && arena_may_follow(task, next->previous, bytes)) {
+            continue;
+        }
+        size_t run_bytes = end - (*start)->offset;
+        if (run_bytes >= bytes ? run_bytes < best_bytes : !best && end == layout->bytes) {
             best = start;
-            best_bytes = end - first;
+            best_bytes = run_bytes;
         }
     }
     return best;

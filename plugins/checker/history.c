@@ -37,9 +37,9 @@ history *history_for(checker *self, const oprun_node *node) {
     /* Two nodes of a plan may agree in all three and run at once, so each needs its own. */
     for (int twin = 0;; twin++) {
         snprintf(key, sizeof key, "%d %s %s %s", twin, node->op->name, node->name, tensor);
+        intptr_t address = json_integer_value(json_object_get(self->history_index, key));
         /* NOLINTNEXTLINE(performance-no-int-to-ptr): JSON holds no pointers */
-        history *known =
-            (history *)(intptr_t)json_integer_value(json_object_get(self->history_index, key));
+        history *known = (history *)address;
         if (!known) {
             break;
         }

@@ -60,8 +60,9 @@ static bool fill_site(checker *self, plan_record *plan, int32_t index) {
     bool done = record->owner && record->outputs && record->checksums;
     for (int32_t i = 0; done && i < node->input_count; i++) {
         oprun_link link = site->links[i];
-        if (link.from >= 0) {
-            plan->sites[link.from].outputs[link.output].readers += !record->is_filtered_out;
+        output_record *sources = link.from >= 0 ? plan->sites[link.from].outputs : NULL;
+        if (sources) {
+            sources[link.output].readers += !record->is_filtered_out;
         } else if (link.from == OPRUN_FROM_INPUT && self->options.memory) {
             done = add_feed(plan, node->inputs[i]);
         }

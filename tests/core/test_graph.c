@@ -68,9 +68,13 @@ START_TEST(gradients_of_fan_out_add_up_and_unused_ones_are_zero) {
     plan *work;
     ASSERT_OK(session_plan(run, &request, &work, &error));
     ASSERT_OK(session_run(run, work, feeds, &error));
-    ck_assert_mem_eq(plan_result(work, 0)->data, ((float[]){2, -10, 30}), 12);
-    ck_assert_mem_eq(plan_result(work, 1)->data, ((float[]){4, 13, 28}), 12);
-    ck_assert_mem_eq(plan_result(work, 2)->data, (float[12]){0}, 48);
+    static const float expected[3][12] = {{2, -10, 30}, {4, 13, 28}, {0}};
+    for (int32_t i = 0; i < 3; i++) {
+        ck_assert_int_eq(oprun_count(plan_result(work, i)), i < 2 ? 3 : 12);
+        for (int64_t j = 0; j < (i < 2 ? 3 : 12); j++) {
+            ck_assert_double_eq(oprun_load(plan_result(work, i), j), expected[i][j]);
+        }
+    }
 
     request.feed_count = 0;
     ASSERT_FAILS(session_plan(run, &request, &work, &error), OPRUN_INVALID,

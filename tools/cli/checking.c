@@ -95,7 +95,8 @@ void checking_preload(pool *owner, const arguments *given, char **words) {
     if (strpbrk(shim, " :")) {
         shim = pool_format(owner, "/proc/self/fd/%d", open(shim, O_RDONLY));
     }
-    earlier = getenv("LD_PRELOAD") ? getenv("LD_PRELOAD") : "";
+    earlier = getenv("LD_PRELOAD");
+    earlier = earlier ? earlier : "";
     const char *preload = shim ? pool_format(owner, "%s %s", shim, earlier) : NULL;
     if (preload && setenv(earlier_preload, earlier, 1) == 0 &&
         setenv("LD_PRELOAD", preload, 1) == 0) {
