@@ -171,7 +171,7 @@ static oprun_status run_step(trainer *coach, plan **out_plan, oprun_error *error
     const model_progress *at = &coach->run->model->progress;
     if (coach->accumulating.update) {
         *out_plan = coach->accumulating.update;
-        coach->accumulating.update->failed_task = NULL; /* the step may end before it runs */
+        coach->accumulating.update->skipped_itself = false; /* the step may end before it runs */
         return accumulation_run(&coach->accumulating, &coach->training, at->epoch, at->position,
                                 error);
     }
