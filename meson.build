@@ -38,7 +38,7 @@ oprun = executable(
   'oprun', cli_sources,
   c_args: cli_defines,
   include_directories: plugin_include,
-  dependencies: [core, text_compiler, kit_data],
+  dependencies: [core, text_compiler, onnx_converter, kit_data],
   install: true,
 )
 

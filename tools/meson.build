@@ -1,2 +1,3 @@
+subdir('onnx')
 subdir('text')
 subdir('cli')

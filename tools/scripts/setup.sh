@@ -59,7 +59,8 @@ install_missing() {
 # Takes further packages, as install_missing does.
 set_up() {
     install_missing gcc=cc libc6-dev meson=meson ninja-build=ninja pkg-config=pkg-config \
-        libuv1-dev libjansson-dev libxxhash-dev libdw-dev zlib1g-dev libjpeg-dev libpng-dev check "$@" ||
+        libuv1-dev libjansson-dev libxxhash-dev libdw-dev zlib1g-dev libjpeg-dev libpng-dev \
+        libprotobuf-c-dev protobuf-c-compiler libonnx-dev check "$@" ||
         die "cannot install the packages that the build needs"
     install_missing dataset-fashion-mnist ||
         say "Fashion-MNIST is not installed, so the multitask graph will train on synthetic data"

@@ -7,8 +7,8 @@ text_compiler = declare_dependency(
       'parse_expression.c', 'parse_statement.c', 'scope.c', 'source.c', 'statement.c', 'term.c',
       'trace.c', 'training.c', 'weights.c',
     ),
-    dependencies: core,
+    dependencies: [core, onnx_converter],
     gnu_symbol_visibility: 'hidden',
   ),
-  dependencies: core,
+  dependencies: [core, onnx_converter],
 )
