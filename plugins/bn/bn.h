@@ -32,6 +32,11 @@ enum {
     BN_EPS,
     BN_MOMENTUM,
     BN_MODE,
+    BN_RUNNING_VARIANCE,
+};
+enum {
+    BN_UNBIASED,
+    BN_BIASED,
 };
 enum {
     BN_MODE_TRAIN,

@@ -52,7 +52,8 @@ static oprun_status check_inputs(const oprun_node *node, oprun_error *error) {
         return oprun_fail(error, OPRUN_INVALID,
                           "mode \"cumulative\" needs the input 'batches', an i64 scalar");
     }
-    if (uses_batch(node) && kit_bn_population(x) == 1) {
+    bool is_unbiased = node->attrs[BN_RUNNING_VARIANCE].integer == BN_UNBIASED;
+    if (uses_batch(node) && is_unbiased && kit_bn_population(x) == 1) {
         return oprun_fail(error, OPRUN_INVALID,
                           "x is %s, and one value per channel has no variance; if this is the "
                           "last batch of an epoch, set drop_last=true in the recipe",
@@ -104,6 +105,7 @@ enum {
 
 const oprun_op bn_op = {
     .size = sizeof(oprun_op),
+    .version = 2,
     .autocast = OPRUN_AUTOCAST_FOLLOW,
     .name = "bn",
     .help = "Batch normalization of each channel (axis 1), with running statistics",
@@ -134,6 +136,8 @@ const oprun_op bn_op = {
             {"mode", OPRUN_ATTR_CHOICE, 0, "\"train\"", "train|frozen|cumulative",
              "frozen uses the running statistics even in training; cumulative keeps the plain "
              "mean over all batches"},
+            {"running_variance", OPRUN_ATTR_CHOICE, 0, "\"unbiased\"", "unbiased|biased",
+             "which variance of each batch running_var takes in; ONNX's is biased"},
             {0},
         },
     .shape = shape,

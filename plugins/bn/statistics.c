@@ -63,10 +63,12 @@ void bn_record(const oprun_call *call, int64_t channel, bn_moments moments, doub
 
     if (call->outputs[BN_NEXT_MEAN] || call->outputs[BN_NEXT_VARIANCE]) {
         double population = (double)kit_bn_population(call->inputs[BN_X]);
-        double unbiased = share == 0 ? 0 : moments.variance * population / (population - 1);
+        bool corrects = share != 0 && call->attrs[BN_RUNNING_VARIANCE].integer == BN_UNBIASED;
+        double variance =
+            corrects ? moments.variance * population / (population - 1) : moments.variance;
         bn_moments old = bn_running_moments(call, channel);
         blend(call->outputs[BN_NEXT_MEAN], channel, old.mean, moments.mean, share);
-        blend(call->outputs[BN_NEXT_VARIANCE], channel, old.variance, unbiased, share);
+        blend(call->outputs[BN_NEXT_VARIANCE], channel, old.variance, variance, share);
     }
 }
 

@@ -2,6 +2,8 @@
 #include "geometry.h"
 #include "kernels.h"
 
+#include "kit/auto_pad.h"
+
 static const oprun_attr attrs[] = {
     [CONV_STRIDE] = {.name = "stride",
                      .type = OPRUN_ATTR_INTS,
@@ -20,6 +22,7 @@ static const oprun_attr attrs[] = {
                      .type = OPRUN_ATTR_INT,
                      .fallback = "1",
                      .help = "number of channel groups that are convolved apart"},
+    [CONV_AUTO_PAD] = KIT_AUTO_PAD_ATTR,
     {0},
 };
 
@@ -103,6 +106,7 @@ static oprun_status conv_gradient(oprun_builder *builder, const oprun_node *node
 
 static const oprun_op conv_op = {
     .size = sizeof(oprun_op),
+    .version = 2,
     .autocast = OPRUN_AUTOCAST_HALF,
     .name = "conv",
     .help = "1-d or 2-d convolution of x [N,C,...] with weight [out,C/groups,...]",

@@ -1,5 +1,7 @@
 #include "geometry.h"
 
+#include "kit/auto_pad.h"
+
 /* The attribute's value for an axis. For `pad`, the ends follow the begins. */
 static int64_t value_for(const oprun_value *list, int64_t index) {
     return list->integers[index % list->count];
@@ -27,21 +29,38 @@ static oprun_status check_list(const oprun_node *node, int attr, oprun_error *er
     return OPRUN_OK;
 }
 
-static int64_t padded_size(const oprun_node *node, int32_t axis) {
+static kit_padding padding_of(const oprun_node *node, int32_t axis) {
     const oprun_tensor *x = node->inputs[CONV_X];
-    const oprun_value *pad = &node->attrs[CONV_PAD];
-    return x->dims[2 + axis] + value_for(pad, axis) + value_for(pad, x->rank - 2 + axis);
+    const oprun_value *attrs = node->attrs;
+    if (attrs[CONV_AUTO_PAD].integer == KIT_PAD_AS_GIVEN) {
+        return (kit_padding){value_for(&attrs[CONV_PAD], axis),
+                             value_for(&attrs[CONV_PAD], x->rank - 2 + axis)};
+    }
+    int64_t taps = node->inputs[CONV_WEIGHT]->dims[2 + axis];
+    return kit_same_padding(attrs[CONV_AUTO_PAD].integer, x->dims[2 + axis],
+                            (taps - 1) * value_for(&attrs[CONV_DILATION], axis) + 1,
+                            value_for(&attrs[CONV_STRIDE], axis));
+}
+
+static int64_t padded_size(const oprun_node *node, int32_t axis) {
+    kit_padding padding = padding_of(node, axis);
+    return node->inputs[CONV_X]->dims[2 + axis] + padding.begin + padding.end;
 }
 
 static oprun_status check_axis(const oprun_node *node, int32_t axis, oprun_error *error) {
     const oprun_tensor *weight = node->inputs[CONV_WEIGHT];
     int64_t taps = weight->dims[2 + axis];
     int64_t dilation = value_for(&node->attrs[CONV_DILATION], axis);
-    int64_t padded = padded_size(node, axis);
     if (taps == 0) {
         return oprun_fail(error, OPRUN_INVALID, "weight is %s; its kernel must not be empty",
                           oprun_shape(weight).text);
     }
+    if (node->attrs[CONV_AUTO_PAD].integer != KIT_PAD_AS_GIVEN && taps > INT32_MAX / dilation) {
+        return oprun_fail(error, OPRUN_INVALID,
+                          "a kernel of %lld with dilation %lld is too wide for auto_pad",
+                          (long long)taps, (long long)dilation);
+    }
+    int64_t padded = padded_size(node, axis);
     if (padded == 0 || taps - 1 > (padded - 1) / dilation) {
         return oprun_fail(error, OPRUN_INVALID,
                           "a kernel of %lld with dilation %lld does not fit axis %d of x %s, which "
@@ -90,6 +109,7 @@ oprun_status conv_check(const oprun_node *node, oprun_error *error) {
     OPRUN_TRY(check_list(node, CONV_STRIDE, error));
     OPRUN_TRY(check_list(node, CONV_PAD, error));
     OPRUN_TRY(check_list(node, CONV_DILATION, error));
+    OPRUN_TRY(kit_check_auto_pad(&node->attrs[CONV_AUTO_PAD], &node->attrs[CONV_PAD], error));
     for (int32_t axis = 0; axis < x->rank - 2; axis++) {
         OPRUN_TRY(check_axis(node, axis, error));
     }
@@ -102,7 +122,7 @@ static conv_axis axis_of(const oprun_node *node, int32_t index) {
         .taps = node->inputs[CONV_WEIGHT]->dims[2 + index],
         .stride = value_for(&node->attrs[CONV_STRIDE], index),
         .dilation = value_for(&node->attrs[CONV_DILATION], index),
-        .pad = value_for(&node->attrs[CONV_PAD], index),
+        .pad = padding_of(node, index).begin,
     };
     int64_t window = (axis.taps - 1) * axis.dilation + 1;
     axis.output = (padded_size(node, index) - window) / axis.stride + 1;

@@ -17,6 +17,7 @@ enum {
     CONV_PAD,
     CONV_DILATION,
     CONV_GROUPS,
+    CONV_AUTO_PAD,
 };
 
 typedef struct conv_axis {
