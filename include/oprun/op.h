@@ -129,6 +129,14 @@ enum {
     OPRUN_OP_SUMS = 1u << 1,
 };
 
+/* The least work that a node takes, from which a profile derives its floor in time. */
+typedef struct oprun_cost {
+    uint32_t size;
+    uint32_t reserved;
+    double multiply_adds; /* of the plain formula; starts as 0 */
+    double bytes;         /* read and written; starts as those of all inputs and outputs */
+} oprun_cost;
+
 /* Rules run on the thread that plans, must be pure, and may keep no pointer that they are given. */
 struct oprun_op {
     uint32_t size;
@@ -154,6 +162,9 @@ struct oprun_op {
 
     uint32_t flags;
     uint32_t reserved;
+
+    /* Optional. Corrects what `cost` starts as. No result depends on it. */
+    void (*cost)(const oprun_node *node, oprun_cost *cost);
 };
 
 #endif

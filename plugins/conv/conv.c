@@ -1,6 +1,7 @@
 /* Convolution in one and two dimensions, as in PyTorch: the ops, their shapes and the gradient. */
 #include "geometry.h"
 #include "kernels.h"
+#include "kit/cost.h"
 
 #include "kit/auto_pad.h"
 
@@ -118,6 +119,7 @@ static const oprun_op conv_op = {
     .attrs = attrs,
     .shape = conv_shape,
     .gradient = conv_gradient,
+    .cost = kit_layer_cost,
 };
 
 static const oprun_op grad_input_op = {
@@ -130,6 +132,7 @@ static const oprun_op grad_input_op = {
     .outputs = (const oprun_port[]){{.name = "dx"}, {0}},
     .attrs = attrs,
     .shape = grad_input_shape,
+    .cost = kit_layer_gradient_cost,
 };
 
 static const oprun_op grad_weight_op = {
@@ -142,6 +145,7 @@ static const oprun_op grad_weight_op = {
     .outputs = (const oprun_port[]){{.name = "dweight"}, {0}},
     .attrs = attrs,
     .shape = grad_weight_shape,
+    .cost = kit_layer_gradient_cost,
 };
 
 static const oprun_op grad_bias_op = {

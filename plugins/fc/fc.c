@@ -1,6 +1,8 @@
 /* The fully connected layer y = x weight^T + bias: the ops, their shapes and the gradient. */
 #include "fc.h"
 
+#include "kit/cost.h"
+
 static oprun_status shape_of_y(const oprun_node *node, oprun_tensor *out_y, oprun_error *error) {
     const oprun_tensor *x = node->inputs[FC_X];
     const oprun_tensor *weight = node->inputs[FC_WEIGHT];
@@ -98,6 +100,7 @@ static const oprun_op fc_op = {
     .outputs = (const oprun_port[]){{.name = "y"}, {0}},
     .shape = fc_shape,
     .gradient = fc_gradient,
+    .cost = kit_layer_cost,
 };
 
 static const oprun_op grad_input_op = {
@@ -112,6 +115,7 @@ static const oprun_op grad_input_op = {
         },
     .outputs = (const oprun_port[]){{.name = "dx"}, {0}},
     .shape = grad_shape,
+    .cost = kit_layer_gradient_cost,
 };
 
 static const oprun_op grad_weight_op = {
@@ -126,6 +130,7 @@ static const oprun_op grad_weight_op = {
         },
     .outputs = (const oprun_port[]){{.name = "dweight"}, {0}},
     .shape = grad_shape,
+    .cost = kit_layer_gradient_cost,
 };
 
 static const oprun_op grad_bias_op = {
