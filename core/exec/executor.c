@@ -2,7 +2,42 @@
 #include "core/base/memory.h"
 #include "core/exec/lane.h"
 
+#include <errno.h>
 #include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+static void on_finished(uv_poll_t *watcher, int failure, int events);
+
+static void release(executor *runner) {
+    for (int32_t i = 0; i < runner->lane_count; i++) {
+        memory_release_fenced(runner->lanes[i].scratch);
+    }
+    if (runner->finish_event >= 0) {
+        close(runner->finish_event);
+    }
+    uv_cond_destroy(&runner->wake);
+    uv_mutex_destroy(&runner->lock);
+    free(runner->queued);
+    free(runner->lanes);
+    free(runner);
+}
+
+/* Not a uv_async_t: before libuv 1.45 the loop thread spins until the sender's call has returned,
+ * and with every core busy it has just taken the sender's. */
+static int watch_finish(executor *runner) {
+    runner->finish_event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    int failure = runner->finish_event < 0
+                      ? uv_translate_sys_error(errno)
+                      : uv_poll_init(runner->loop, &runner->finish_watcher, runner->finish_event);
+    if (failure == 0) {
+        runner->finish_watcher.data = runner;
+        /* This fails only if another handle watches the same descriptor. */
+        uv_poll_start(&runner->finish_watcher, UV_READABLE, on_finished);
+        uv_unref((uv_handle_t *)&runner->finish_watcher);
+    }
+    return failure;
+}
 
 oprun_status executor_create(uv_loop_t *loop, const registry *plugins, int32_t lane_count,
                              uint64_t shuffle_seed, executor **out_executor, oprun_error *error) {
@@ -10,8 +45,15 @@ oprun_status executor_create(uv_loop_t *loop, const registry *plugins, int32_t l
         return oprun_fail(error, OPRUN_INVALID, "%d threads were asked for; use 1 to %d",
                           lane_count, EXECUTOR_MAX_LANES);
     }
-    executor *runner = calloc(1, sizeof *runner);
+    executor *runner = memory_allocate(sizeof *runner);
     lane *lanes = memory_allocate((size_t)lane_count * sizeof *lanes);
+    if (runner) {
+        *runner = (executor){.loop = loop,
+                             .plugins = plugins,
+                             .lanes = lanes,
+                             .lane_count = lane_count,
+                             .is_shuffled = shuffle_seed != 0};
+    }
     bool has_lock = runner && lanes && uv_mutex_init(&runner->lock) == 0;
     if (!has_lock || uv_cond_init(&runner->wake) != 0) {
         if (has_lock) {
@@ -22,30 +64,33 @@ oprun_status executor_create(uv_loop_t *loop, const registry *plugins, int32_t l
         return no_memory(error);
     }
     for (int32_t i = 0; i < lane_count; i++) {
-        lanes[i] = (lane){.owner = runner, .work.data = &lanes[i]};
+        lanes[i] = (lane){.owner = runner, .work.data = &lanes[i], .ready.shuffle = shuffle_seed};
     }
-    runner->loop = loop;
-    runner->plugins = plugins;
-    runner->lanes = lanes;
-    runner->lane_count = lane_count;
-    runner->is_shuffled = shuffle_seed != 0;
-    runner->ready.shuffle = shuffle_seed;
+    int failure = watch_finish(runner);
+    if (failure != 0) {
+        release(runner);
+        return oprun_fail(error, OPRUN_FAILED, "cannot start the executor: %s",
+                          uv_strerror(failure));
+    }
     *out_executor = runner;
     return OPRUN_OK;
+}
+
+static void on_closed(uv_handle_t *watcher) {
+    watcher->data = NULL;
 }
 
 void executor_destroy(executor *runner) {
     if (!runner) {
         return;
     }
-    for (int32_t i = 0; i < runner->lane_count; i++) {
-        memory_release_fenced(runner->lanes[i].scratch);
+    atomic_store(&runner->is_closing, true);
+    idle_announce(runner);
+    uv_close((uv_handle_t *)&runner->finish_watcher, on_closed);
+    while (runner->lanes_out > 0 || runner->finish_watcher.data) {
+        uv_run(runner->loop, UV_RUN_ONCE);
     }
-    uv_cond_destroy(&runner->wake);
-    uv_mutex_destroy(&runner->lock);
-    free(runner->ready.tasks);
-    free(runner->lanes);
-    free(runner);
+    release(runner);
 }
 
 uv_loop_t *executor_loop(const executor *runner) {
@@ -54,13 +99,18 @@ uv_loop_t *executor_loop(const executor *runner) {
 
 /* Allocates only for a plan that needs more than every one before it. */
 static oprun_status make_room(executor *runner, const plan *work, oprun_error *error) {
-    if (work->tasks.count > runner->ready.capacity) {
-        plan_task **tasks = realloc(runner->ready.tasks, (size_t)work->tasks.count * sizeof *tasks);
-        if (!tasks) {
+    if (work->tasks.count > runner->queue_capacity) {
+        size_t capacity = (size_t)work->tasks.count;
+        plan_task **queued =
+            realloc(runner->queued, capacity * (size_t)runner->lane_count * sizeof *queued);
+        if (!queued) {
             return no_memory(error);
         }
-        runner->ready.tasks = tasks;
-        runner->ready.capacity = work->tasks.count;
+        runner->queued = queued;
+        runner->queue_capacity = work->tasks.count;
+        for (int32_t i = 0; i < runner->lane_count; i++) {
+            runner->lanes[i].ready.tasks = queued + capacity * (size_t)i;
+        }
     }
     if (work->scratch_bytes > runner->scratch_bytes) {
         for (int32_t i = 0; i < runner->lane_count; i++) {
@@ -80,12 +130,36 @@ static void on_pool_thread(uv_work_t *work) {
     lane_run(work->data);
 }
 
+static void on_lane_back(uv_work_t *work, int cancelled);
+
+static void send_out(lane *self) {
+    if (!self->is_out) {
+        self->is_out = true;
+        self->owner->lanes_out++;
+        /* This fails only without a callback. */
+        uv_queue_work(self->owner->loop, &self->work, on_pool_thread, on_lane_back);
+    }
+}
+
 static void on_lane_back(uv_work_t *work, int cancelled) {
     (void)cancelled;
-    executor *runner = ((lane *)work->data)->owner;
-    if (--runner->lanes_out > 0) {
+    lane *self = work->data;
+    self->is_out = false;
+    self->owner->lanes_out--;
+    if (atomic_load(&self->owner->unfinished) > 0) {
+        send_out(self); /* it gave up just before this run started */
+    }
+}
+
+static void on_finished(uv_poll_t *finish_watcher, int failure, int events) {
+    (void)failure;
+    (void)events;
+    executor *runner = finish_watcher->data;
+    eventfd_t count;
+    if (eventfd_read(runner->finish_event, &count) != 0 || atomic_load(&runner->unfinished) > 0) {
         return;
     }
+    uv_unref((uv_handle_t *)finish_watcher);
     runner->work->skipped_itself =
         runner->status == OPRUN_SKIPPED && runner->work->failed_task->node->is_barrier;
     const list *watchers = &runner->plugins->interposers;
@@ -120,19 +194,36 @@ oprun_status executor_start(executor *runner, plan *work, const oprun_clock *clo
     runner->status = OPRUN_OK;
     atomic_store(&runner->last_task, work->last_task);
     atomic_store(&runner->wrote_variables, false);
-    atomic_store(&runner->unfinished, work->tasks.count);
     LIST_EACH (plan_task, task, &work->tasks) {
         task_prepare(runner->plugins, task, clock);
+    }
+    /* Lingering lanes may begin from here on. This call itself counts as unfinished. */
+    atomic_store(&runner->unfinished, work->tasks.count + (runner->next_chore != NULL) + 1);
+    LIST_EACH (plan_task, task, &work->tasks) {
         if (task->dependency_count == 0) {
-            ready_push(&runner->ready, task);
+            ready_push(&runner->lanes->ready, task);
         }
     }
-    runner->lanes_out = runner->lane_count;
+    atomic_store(&runner->chore, runner->next_chore);
+    runner->next_chore = NULL;
+    idle_announce(runner);
     for (int32_t i = 0; i < runner->lane_count; i++) {
-        /* This fails only without a callback. */
-        uv_queue_work(runner->loop, &runner->lanes[i].work, on_pool_thread, on_lane_back);
+        send_out(&runner->lanes[i]);
     }
+    uv_ref((uv_handle_t *)&runner->finish_watcher);
+    lane_finish_one(runner);
     return OPRUN_OK;
+}
+
+bool executor_add_chore(executor *runner, executor_chore *chore) {
+    runner->next_chore = runner->next_chore ? runner->next_chore : chore;
+    return runner->next_chore == chore;
+}
+
+bool executor_withdraw_chore(executor *runner, const executor_chore *chore) {
+    bool was_waiting = runner->next_chore == chore;
+    runner->next_chore = was_waiting ? NULL : runner->next_chore;
+    return was_waiting;
 }
 
 static void on_done(void *context, oprun_status status, const oprun_error *error) {

@@ -17,6 +17,7 @@ enum {
  * other than 0 takes ready nodes in random order, to test that no result depends on it. */
 oprun_status executor_create(uv_loop_t *loop, const registry *plugins, int32_t lane_count,
                              uint64_t shuffle_seed, executor **out_executor, oprun_error *error);
+/* Turns the loop until the lanes are back, so it is not for one of the loop's callbacks. */
 void executor_destroy(executor *runner);
 uv_loop_t *executor_loop(const executor *runner);
 
@@ -27,6 +28,17 @@ typedef void (*executor_callback)(void *context, oprun_status status, const opru
  * Of several nodes that fail, the first in the plan's order is reported, on any thread count. */
 oprun_status executor_start(executor *runner, plan *work, const oprun_clock *clock,
                             executor_callback done, void *context, oprun_error *error);
+
+/* Brief work that costs less than waking a thread for it would. */
+typedef struct executor_chore {
+    void (*run)(void *context);
+    void *context;
+} executor_chore;
+
+/* Has a lane with nothing better to do run `chore` within the next run. False if that has one. */
+bool executor_add_chore(executor *runner, executor_chore *chore);
+/* True if `chore` was still waiting for a run, and now never runs. */
+bool executor_withdraw_chore(executor *runner, const executor_chore *chore);
 
 /* Starts a run and turns the loop until it ends. */
 oprun_status executor_run(executor *runner, plan *work, const oprun_clock *clock,

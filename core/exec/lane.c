@@ -2,52 +2,18 @@
 #include "core/plugin/activity.h"
 
 #include <fenv.h>
-#include <sched.h>
+#include <sys/eventfd.h>
 
-/* Waking a sleeper takes tens of microseconds, so idle lanes spin first. They keep yielding, since
- * the thread that they wait for may need this very core. */
 enum {
-    SPINS_PER_YIELD = 64,
-    SPINS_BEFORE_SLEEP = 64 * SPINS_PER_YIELD,
+    /* Nanoseconds after which a lane stops lingering, so that the pool's other users get a turn. */
+    TENURE = 250000000,
 };
 
-static void relax(unsigned spins) {
-    if (spins % SPINS_PER_YIELD == 0) {
-        sched_yield();
-        return;
-    }
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    __asm__ volatile("yield");
-#endif
-}
-
-/* A sleeper counts itself before its last look at the news, and we look at the count after changing
- * the news, so one of us always sees the other. */
-static void announce(executor *runner) {
-    atomic_fetch_add(&runner->news, 1);
-    if (atomic_load(&runner->sleepers) > 0) {
-        uv_mutex_lock(&runner->lock);
-        uv_cond_broadcast(&runner->wake);
-        uv_mutex_unlock(&runner->lock);
-    }
-}
-
-static void wait_for_news(executor *runner, unsigned seen) {
-    for (unsigned spins = 1; spins < SPINS_BEFORE_SLEEP; spins++) {
-        if (atomic_load_explicit(&runner->news, memory_order_relaxed) != seen) {
-            return;
-        }
-        relax(spins);
-    }
-    uv_mutex_lock(&runner->lock);
-    atomic_fetch_add(&runner->sleepers, 1);
-    while (atomic_load(&runner->news) == seen) {
-        uv_cond_wait(&runner->wake, &runner->lock);
-    }
-    atomic_fetch_sub(&runner->sleepers, 1);
-    uv_mutex_unlock(&runner->lock);
+/* The lanes in the order in which `self` looks at them, starting with itself. */
+static lane *neighbour(const lane *self, int32_t step) {
+    const executor *runner = self->owner;
+    int32_t index = (int32_t)(self - runner->lanes) + step;
+    return &runner->lanes[index < runner->lane_count ? index : index - runner->lane_count];
 }
 
 static void drain(shared_loop *loop, void *scratch) {
@@ -76,10 +42,10 @@ void lane_parallel_for(const oprun_call *call, int64_t count, oprun_task task, v
     loop->count = count;
     atomic_store_explicit(&loop->next, 0, memory_order_relaxed);
     atomic_store(&loop->is_open, true);
-    announce(self->owner);
+    idle_announce(self->owner);
     drain(loop, self->scratch);
     for (unsigned spins = 1; atomic_load(&loop->helpers) > 0; spins++) {
-        relax(spins);
+        idle_relax(spins);
     }
 }
 
@@ -97,9 +63,8 @@ static void help(lane *self, shared_loop *loop) {
 }
 
 static bool help_others(lane *self) {
-    executor *runner = self->owner;
-    for (int32_t step = 1; step < runner->lane_count; step++) {
-        shared_loop *loop = &runner->lanes[(self - runner->lanes + step) % runner->lane_count].loop;
+    for (int32_t step = 1; step < self->owner->lane_count; step++) {
+        shared_loop *loop = &neighbour(self, step)->loop;
         if (!atomic_load(&loop->is_open)) {
             continue;
         }
@@ -138,61 +103,77 @@ static void run_unless_failed(lane *self, plan_task *task) {
     }
 }
 
+void lane_finish_one(executor *runner) {
+    if (atomic_fetch_sub(&runner->unfinished, 1) == 1) {
+        idle_announce(runner);
+        eventfd_write(runner->finish_event, 1); /* fails only if the count would overflow */
+    }
+}
+
 /* Queues the successors that are now ready, but for the first, which is returned: its input is in
  * this core's cache. */
-static plan_task *release_successors(executor *runner, const plan_task *task) {
+static plan_task *release_successors(lane *self, const plan_task *task) {
+    executor *runner = self->owner;
     plan_task *next = NULL;
-    bool is_locked = false;
+    bool has_queued = false;
     LIST_EACH (plan_task, successor, &task->successors) {
         if (atomic_fetch_sub(&successor->waiting_for, 1) != 1) {
             continue;
         }
         if (!next && !runner->is_shuffled) {
             next = successor;
-            continue;
+        } else {
+            ready_push(&self->ready, successor);
+            has_queued = true;
         }
-        if (!is_locked) {
-            uv_mutex_lock(&runner->lock);
-            is_locked = true;
-        }
-        ready_push(&runner->ready, successor);
     }
-    if (is_locked) {
-        uv_mutex_unlock(&runner->lock);
+    if (has_queued) {
+        idle_announce(runner);
     }
-    if (atomic_fetch_sub(&runner->unfinished, 1) == 1 || is_locked) {
-        announce(runner);
-    }
+    lane_finish_one(runner);
     return next;
 }
 
-static plan_task *take_ready(executor *runner) {
-    if (atomic_load_explicit(&runner->ready.count, memory_order_relaxed) == 0) {
-        return NULL;
+static bool run_ready(lane *self) {
+    plan_task *task = NULL;
+    for (int32_t step = 0; !task && step < self->owner->lane_count; step++) {
+        task = ready_pop(&neighbour(self, step)->ready);
     }
-    uv_mutex_lock(&runner->lock);
-    plan_task *task = ready_pop(&runner->ready);
-    uv_mutex_unlock(&runner->lock);
-    return task;
+    bool found = task != NULL;
+    for (; task; task = release_successors(self, task)) {
+        run_unless_failed(self, task);
+    }
+    return found;
+}
+
+static bool do_chore(executor *runner) {
+    executor_chore *chore =
+        atomic_load(&runner->chore) ? atomic_exchange(&runner->chore, NULL) : NULL;
+    if (!chore) {
+        return false;
+    }
+    chore->run(chore->context);
+    lane_finish_one(runner);
+    return true;
 }
 
 void lane_run(lane *self) {
     executor *runner = self->owner;
+    uint64_t leaves_at = uv_hrtime() + TENURE;
     /* The pool is shared with the rest of the process, whose mode may differ. */
     fenv_t outer;
     fegetenv(&outer);
     fesetenv(FE_DFL_ENV);
     for (;;) {
         unsigned seen = atomic_load(&runner->news);
-        if (atomic_load(&runner->unfinished) == 0) {
+        if (run_ready(self) || do_chore(runner) || help_others(self)) {
+            continue;
+        }
+        if (atomic_load(&runner->unfinished) > 0) {
+            idle_wait(runner, seen);
+        } else if (atomic_load(&runner->is_closing) || uv_hrtime() > leaves_at ||
+                   !idle_linger(runner, seen)) {
             break;
-        }
-        plan_task *task = take_ready(runner);
-        if (!task && !help_others(self)) {
-            wait_for_news(runner, seen);
-        }
-        for (; task; task = release_successors(runner, task)) {
-            run_unless_failed(self, task);
         }
     }
     fesetenv(&outer);

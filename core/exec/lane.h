@@ -1,9 +1,9 @@
 /* Inside the executor.
  *
  * A round trip through libuv's queue costs more than a small node does, so the loop queues one work
- * item for each compute thread, a lane, for the whole run. Lanes take ready tasks, and help with
- * each other's parallel_for when there are none. No lane ever waits for work that another has not
- * begun, so one lane alone always finishes. */
+ * item for each compute thread, a lane. Lanes take ready tasks, and help with each other's
+ * parallel_for when there are none. No lane ever waits for work that another has not begun, so one
+ * lane alone always finishes. After a run they linger, in case the next one follows at once. */
 #ifndef CORE_LANE_H
 #define CORE_LANE_H
 
@@ -24,53 +24,70 @@ typedef struct shared_loop {
     alignas(64) atomic_int_fast64_t next;
 } shared_loop;
 
-typedef struct lane {
-    shared_loop loop;
-    uv_work_t work;
-    executor *owner;
-    void *scratch;
-} lane;
-
 /* Tasks whose dependencies are met: a heap, earliest in the plan first. */
 typedef struct ready_queue {
+    alignas(64) atomic_bool is_locked; /* a mutex would put a lane to sleep to save nanoseconds */
+    atomic_int count;                  /* may be read without the lock, as a hint */
     plan_task **tasks;
-    int32_t capacity;
-    atomic_int count; /* may be read without the lock, as a hint */
     uint64_t shuffle; /* if not 0, the state of a generator that picks instead */
 } ready_queue;
 
-struct executor {
+typedef struct lane {
+    shared_loop loop;
+    ready_queue ready; /* what this lane made ready, so the inputs are in its cache */
+    alignas(64) executor *owner;
+    void *scratch;
+    uv_work_t work;
+    bool is_out; /* queued or running, as far as the loop thread knows */
+} lane;
+
+struct executor { /* NOLINT(clang-analyzer-optin.performance.Padding): it parts cache lines */
     uv_loop_t *loop;
     const registry *plugins;
     lane *lanes;
     int32_t lane_count;
+    plan_task **queued; /* the room of all lanes' queues */
+    int32_t queue_capacity;
     size_t scratch_bytes;
     bool is_shuffled;
+    int finish_event; /* an eventfd; see executor_create() */
+    uv_poll_t finish_watcher;
 
-    /* The run in flight; these belong to the loop thread. */
+    /* These belong to the loop thread. */
     plan *work;
     int32_t lanes_out;
+    executor_chore *next_chore;
     executor_callback done;
     void *context;
 
-    uv_mutex_t lock; /* guards ready, status and error, and goes with wake */
+    uv_mutex_t lock; /* guards status and error, and goes with wake */
     uv_cond_t wake;
-    ready_queue ready;
     oprun_status status;
     oprun_error error;
 
-    atomic_int last_task; /* tasks after this one are skipped; a failure brings it forward */
+    alignas(64) atomic_int last_task; /* later tasks are skipped; a failure brings it forward */
     atomic_bool wrote_variables;
-    atomic_int unfinished;
+    atomic_bool is_closing;
+    _Atomic(executor_chore *) chore; /* of this run, until a lane takes it */
+    alignas(64) atomic_int unfinished;
+    alignas(64) atomic_uint news; /* changes whenever an idle lane has reason to look again */
     atomic_int sleepers;
-    atomic_uint news; /* changes whenever an idle lane has reason to look again */
 };
 
 void ready_push(ready_queue *queue, plan_task *task);
 plan_task *ready_pop(ready_queue *queue);
 
-/* Works until the run is over. */
+/* One turn of a busy wait; `spins` counts them from 1. */
+void idle_relax(unsigned spins);
+void idle_announce(executor *runner);
+/* Each returns once the news is no longer `seen`. Lingering gives up soon, with false. */
+void idle_wait(executor *runner, unsigned seen);
+bool idle_linger(const executor *runner, unsigned seen);
+
+/* Works until runs stop coming. */
 void lane_run(lane *self);
+/* Counts one of a run's unfinished things as done. The last tells the loop thread. */
+void lane_finish_one(executor *runner);
 void lane_parallel_for(const oprun_call *call, int64_t count, oprun_task task, void *context);
 
 /* Runs a task's kernel between the interposers' hooks. */

@@ -1,15 +1,30 @@
 #include "core/exec/lane.h"
 
+static void lock(ready_queue *queue) {
+    unsigned spins = 1;
+    while (atomic_exchange_explicit(&queue->is_locked, true, memory_order_acquire)) {
+        while (atomic_load_explicit(&queue->is_locked, memory_order_relaxed)) {
+            idle_relax(spins++);
+        }
+    }
+}
+
+static void unlock(ready_queue *queue) {
+    atomic_store_explicit(&queue->is_locked, false, memory_order_release);
+}
+
 void ready_push(ready_queue *queue, plan_task *task) {
+    lock(queue);
     int32_t at = atomic_load_explicit(&queue->count, memory_order_relaxed);
     atomic_store_explicit(&queue->count, at + 1, memory_order_relaxed);
     for (; at > 0 && queue->tasks[(at - 1) / 2]->call.index > task->call.index; at = (at - 1) / 2) {
         queue->tasks[at] = queue->tasks[(at - 1) / 2];
     }
     queue->tasks[at] = task;
+    unlock(queue);
 }
 
-plan_task *ready_pop(ready_queue *queue) {
+static plan_task *pop_locked(ready_queue *queue) {
     int32_t count = atomic_load_explicit(&queue->count, memory_order_relaxed);
     if (count == 0) {
         return NULL;
@@ -32,4 +47,14 @@ plan_task *ready_pop(ready_queue *queue) {
     }
     queue->tasks[at] = last;
     return taken;
+}
+
+plan_task *ready_pop(ready_queue *queue) {
+    if (atomic_load_explicit(&queue->count, memory_order_relaxed) == 0) {
+        return NULL;
+    }
+    lock(queue);
+    plan_task *task = pop_locked(queue);
+    unlock(queue);
+    return task;
 }

@@ -8,6 +8,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+enum {
+    /* A slower reader may be waiting for a disk, which must not hold up a lane. */
+    QUICK_READ_NANOSECONDS = 1000000,
+};
+
 static oprun_activity reader_activity(const feeder *source, int32_t kind) {
     return activity_of(source->reader->plugin, kind, source->reader->about.name, NULL);
 }
@@ -230,6 +235,9 @@ oprun_status feeder_open(session *run, const char *split, int64_t batch_rows, fe
 }
 
 static void finish_reading(feeder *source) {
+    if (executor_withdraw_chore(source->run->runner, &source->chore)) {
+        source->ahead->place.rows = 0; /* no run came, so it was not read */
+    }
     while (source->is_reading) {
         uv_run(executor_loop(source->run->runner), UV_RUN_ONCE);
     }
@@ -272,8 +280,9 @@ const oprun_tensor *const *feeder_shapes(feeder *source, int64_t rows) {
     return source->batches->fields;
 }
 
-static void read_ahead(uv_work_t *work) {
-    feeder *source = work->data;
+static void read_ahead(void *context) {
+    feeder *source = context;
+    uint64_t started = uv_hrtime();
     batch *target = source->ahead;
     oprun_batch request = {
         .size = sizeof request,
@@ -295,6 +304,11 @@ static void read_ahead(uv_work_t *work) {
     oprun_status status = source->reader->about.read(source->state, &request, &target->error);
     target->status = activity_leave(source->run->plugins, &activity, status, &target->error);
     uv_mutex_unlock(&source->reader_lock);
+    source->is_quick = uv_hrtime() - started < QUICK_READ_NANOSECONDS;
+}
+
+static void on_pool_thread(uv_work_t *work) {
+    read_ahead(work->data);
 }
 
 static void on_read(uv_work_t *work, int cancelled) {
@@ -306,10 +320,15 @@ static void start_reading(feeder *source, batch_place place, int64_t steps_ahead
     source->ahead->step =
         source->run->model->progress.step + (source->is_for_training ? steps_ahead : 0);
     source->ahead->place = place;
-    if (place.rows > 0) {
-        set_rows(source, source->ahead, place.rows);
+    if (place.rows == 0) {
+        return;
+    }
+    set_rows(source, source->ahead, place.rows);
+    source->chore = (executor_chore){read_ahead, source};
+    bool can_wait_for_a_run = steps_ahead > 1 && source->is_quick;
+    if (!can_wait_for_a_run || !executor_add_chore(source->run->runner, &source->chore)) {
         source->is_reading = true;
-        uv_queue_work(executor_loop(source->run->runner), &source->work, read_ahead, on_read);
+        uv_queue_work(executor_loop(source->run->runner), &source->work, on_pool_thread, on_read);
     }
 }
 

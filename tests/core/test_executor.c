@@ -139,6 +139,56 @@ START_TEST(each_index_runs_once_also_on_a_pool_of_one) {
 }
 END_TEST
 
+static void count_chore(void *context) {
+    *(int *)context += pthread_equal(pthread_self(), loop_thread) ? 1000 : 1;
+}
+
+START_TEST(a_chore_runs_once_within_the_next_run) {
+    oprun_error error;
+    int counts[2] = {0};
+    executor_chore chores[] = {{count_chore, &counts[0]}, {count_chore, &counts[1]}};
+    test_runtime *runtime = start_probes(1 + _i, 0);
+    ck_assert(executor_add_chore(runtime->runner, &chores[1]));
+    ck_assert(!executor_add_chore(runtime->runner, &chores[0]));
+    ck_assert(!executor_withdraw_chore(runtime->runner, &chores[0]));
+    ck_assert(executor_withdraw_chore(runtime->runner, &chores[1]));
+    ck_assert(executor_add_chore(runtime->runner, &chores[0]));
+    ASSERT_OK(run_branches(runtime, "", "", 3, &error));
+    ck_assert(!executor_withdraw_chore(runtime->runner, &chores[0]));
+    ck_assert_int_eq(counts[0], 1);
+    ck_assert_int_eq(counts[1], 0);
+    test_runtime_stop(runtime);
+}
+END_TEST
+
+static void arrive(uv_work_t *work) {
+    (void)work;
+    atomic_fetch_add(&arrived, 1);
+}
+
+/* The only thread of the pool is a lane's, and runs follow each other until it has given way. */
+START_TEST(lingering_lanes_let_other_work_through) {
+    oprun_error error;
+    setenv("UV_THREADPOOL_SIZE", "1", 1);
+    test_runtime *runtime = start_probes(1, 0);
+    session *run = start_session(
+        runtime, model_from_json("{'nodes': [{'op': 'probe', 'outputs': ['y']}]}"), 0);
+    session_request request = {.outputs = (const char *[]){"y"}, .output_count = 1};
+    plan *work;
+    uv_work_t other;
+    ASSERT_OK(session_plan(run, &request, &work, &error));
+    ASSERT_OK(session_run(run, work, NULL, &error));
+    ck_assert_int_eq(uv_queue_work(&runtime->loop, &other, arrive, NULL), 0);
+    while (atomic_load(&arrived) == 0) {
+        ASSERT_OK(session_run(run, work, NULL, &error));
+    }
+    ck_assert_int_eq(uv_run(&runtime->loop, UV_RUN_DEFAULT), 0); /* nothing keeps it alive */
+    ASSERT_OK(session_run(run, work, NULL, &error));
+    stop_session(run);
+    test_runtime_stop(runtime);
+}
+END_TEST
+
 START_TEST(the_first_failure_in_graph_order_is_reported) {
     oprun_error error;
     test_runtime *runtime = start_probes(1 + _i % 3, (uint64_t)_i);
@@ -218,6 +268,8 @@ TCase *executor_tests(void) {
     tcase_add_test(tests, two_branches_overlap);
     tcase_add_test(tests, an_idle_lane_helps_with_parallel_for);
     tcase_add_loop_test(tests, each_index_runs_once_also_on_a_pool_of_one, 0, 2);
+    tcase_add_loop_test(tests, a_chore_runs_once_within_the_next_run, 0, 2);
+    tcase_add_test(tests, lingering_lanes_let_other_work_through);
     tcase_add_loop_test(tests, the_first_failure_in_graph_order_is_reported, 0, 6);
     tcase_add_test(tests, kernels_get_the_default_fp_mode);
     tcase_add_test(tests, notices_are_shown_once_and_counted);
