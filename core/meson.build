@@ -28,6 +28,7 @@ core_library = static_library(
     'graph/average.c',
     'graph/builder.c',
     'graph/carried.c',
+    'graph/fold.c',
     'graph/gate.c',
     'graph/gradients.c',
     'graph/graph.c',

@@ -82,7 +82,8 @@ static bool help_others(lane *self) {
  * and then it is the one reported, whichever was the first in time. */
 static void run_unless_failed(lane *self, plan_task *task) {
     executor *runner = self->owner;
-    if (task->call.index > atomic_load(&runner->last_task)) {
+    if (task->call.index > atomic_load(&runner->last_task) ||
+        (task->is_hoisted && runner->work->is_warm)) {
         return;
     }
     if (task->writes_variable) {

@@ -68,15 +68,6 @@ static oprun_status run_with(const loaded_kernel *kernel, const oprun_needs *nee
     return status;
 }
 
-static bool wants_plain(const oprun_node *node, const oprun_needs *needs) {
-    for (int32_t i = 0; i < node->input_count + node->output_count; i++) {
-        if (needs->input_layouts[i] != OPRUN_PLAIN) {
-            return false;
-        }
-    }
-    return true;
-}
-
 oprun_status task_run_reference(const oprun_call *call, const oprun_tensor *const *inputs,
                                 const oprun_tensor *const *outputs, oprun_error *error) {
     oprun_node node;
@@ -87,19 +78,12 @@ oprun_status task_run_reference(const oprun_call *call, const oprun_tensor *cons
     if (!layouts) {
         return no_memory(error);
     }
+    oprun_needs needs;
+    const loaded_kernel *kernel =
+        registry_reference(task.lane->owner->plugins, &node, layouts, &needs);
     oprun_status status =
-        oprun_fail(error, OPRUN_INVALID, "the op has no reference kernel for them");
-    LIST_EACH (loaded_kernel, kernel, registry_kernels(task.lane->owner->plugins, node.op->name)) {
-        oprun_needs needs = {.size = sizeof needs,
-                             .input_layouts = layouts,
-                             .output_layouts = layouts + node.input_count};
-        memset(layouts, 0, port_count * sizeof *layouts);
-        if ((kernel->about.flags & OPRUN_KERNEL_REFERENCE) &&
-            kernel_accepts(kernel, &node, &needs) && wants_plain(&node, &needs)) {
-            status = run_with(kernel, &needs, &task, error);
-            break;
-        }
-    }
+        kernel ? run_with(kernel, &needs, &task, error)
+               : oprun_fail(error, OPRUN_INVALID, "the op has no reference kernel for them");
     free(layouts);
     return status;
 }

@@ -75,6 +75,11 @@ static void replace(oprun_builder *about, const oprun_tensor *value,
                           : no_memory(&builder->error);
 }
 
+static bool is_steady(oprun_builder *about, const oprun_tensor *value) {
+    (void)about;
+    return value && value_of(value)->is_steady;
+}
+
 void builder_begin(graph_builder *builder, graph *target, const graph_node *owner, bool is_fusing) {
     builder->about = (oprun_builder){
         .size = sizeof(oprun_builder),
@@ -83,6 +88,7 @@ void builder_begin(graph_builder *builder, graph *target, const graph_node *owne
         .reader_count = reader_count,
         .reader = reader,
         .replace = replace,
+        .is_steady = is_steady,
     };
     builder->target = target;
     builder->owner = owner;

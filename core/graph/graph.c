@@ -200,6 +200,7 @@ oprun_status graph_add_node(graph *target, const node_spec *spec, graph_node **o
         node_blame(&node->about, error);
         return status;
     }
+    node_mark_steady(node);
     graph_link_node(target, node);
     *out_node = node;
     return OPRUN_OK;

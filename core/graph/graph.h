@@ -17,6 +17,9 @@ typedef struct graph_value {
     oprun_tensor tensor; /* first, so that a plugin's tensor leads back here */
     value_kind kind;
     bool is_weight;
+    bool is_steady;    /* the same in every run; see graph_mark_steady() */
+    const void *given; /* an input's or variable's data, if it is at hand while building */
+    const void *known; /* the data that an attribute was computed from */
     const struct json_t *declared; /* of a variable that the model declares */
     graph_node *producer;
     list readers;                 /* graph_node, once for each read of the data */
@@ -54,6 +57,8 @@ typedef struct graph {
     list results;            /* graph_value: what the caller reads after a run */
     name_table by_name;      /* the values that the source names */
     graph_value *loss_scale; /* NULL unless gradients are scaled */
+    size_t folded_bytes;
+    bool lacks_data; /* see graph_fold_attr() */
 } graph;
 
 typedef struct node_spec {
@@ -122,5 +127,14 @@ void graph_prune(graph *target);
 /* Puts the nodes back in a runnable order after rewrites, moving as few as it can. */
 oprun_status graph_sort(graph *target, oprun_error *error);
 void graph_clear_notes(graph *target);
+/* Marks the declared variables that a finished graph does not change, and what hoisted ops compute
+ * from them. Nodes added later keep the marks right. */
+void graph_mark_steady(graph *target);
+void node_mark_steady(graph_node *node);
+
+/* Such a node need not run again until the variables change. */
+static inline bool node_is_steady(const graph_node *node) {
+    return node->about.output_count > 0 && node->values->is_steady;
+}
 
 #endif

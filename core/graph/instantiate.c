@@ -2,6 +2,7 @@
 
 #include "core/graph/autocast.h"
 #include "core/graph/carried.h"
+#include "core/graph/fold.h"
 #include "core/graph/symbols.h"
 #include "core/plugin/attrs.h"
 
@@ -112,6 +113,7 @@ static oprun_status add_feed(walk *state, const oprun_tensor *feed, oprun_error 
         entry->is_built = true;
     }
     OPRUN_TRY(graph_add_external(state->target, VALUE_INPUT, &like, &value, error));
+    value->given = feed->data;
     return graph_name_value(state->target, value, feed->name, error);
 }
 
@@ -148,8 +150,8 @@ static oprun_status mark_needed(walk *state, oprun_error *error) {
     }
     while (pending.count > 0) {
         const json_t *stored = ((definition *)pending.items[--pending.count])->stored;
-        for (size_t i = 0; i < input_count(stored); i++) {
-            OPRUN_TRY(need(state, name_at(stored, "inputs", i), stored, &pending, error));
+        for (size_t i = 0; i < model_node_operand_count(stored); i++) {
+            OPRUN_TRY(need(state, model_node_operand(stored, i), stored, &pending, error));
         }
     }
     return OPRUN_OK;
@@ -178,9 +180,24 @@ static oprun_status build_external(walk *state, const definition *entry, oprun_e
     OPRUN_TRY(graph_add_external(state->target,
                                  entry->kind == DEFINES_INPUT ? VALUE_INPUT : VALUE_VARIABLE, &like,
                                  &value, error));
+    const oprun_tensor *stored = tensor_set_find(&request->source->tensors, entry->name);
+    value->given = stored && entry->kind == DEFINES_VARIABLE ? stored->data : NULL;
     value->declared = entry->stored;
     value->is_weight = strcmp(json_text_at(entry->stored, "kind"), "weight") == 0;
     return graph_name_value(state->target, value, entry->name, error);
+}
+
+static oprun_status read_attrs(graph *target, const loaded_op *op, json_t *plain,
+                               const oprun_value **out_values, oprun_error *error) {
+    const char *key;
+    json_t *attr;
+    json_object_foreach (plain, key, attr) {
+        if (attr_tensor(attr)) {
+            OPRUN_TRY(graph_fold_attr(target, op, key, graph_find(target, attr_tensor(attr)), plain,
+                                      error));
+        }
+    }
+    return attrs_parse(&target->pool, op->about.attrs, plain, out_values, error);
 }
 
 oprun_status node_spec_read(graph *target, const model *source, const json_t *stored,
@@ -193,9 +210,12 @@ oprun_status node_spec_read(graph *target, const model *source, const json_t *st
                           version, op->about.name, op->plugin->path, op->about.version);
     }
     out_spec->origin = json_text_at(stored, "at");
-    TRY_IN(model_parse_attrs(source, &target->pool, op->about.attrs,
-                             json_object_get(stored, "attrs"), &out_spec->attrs, error),
-           error, "%s", op->about.name);
+    json_t *plain = model_attrs(json_object_get(source->document, "options"), source->folder,
+                                json_object_get(stored, "attrs"));
+    oprun_status status =
+        plain ? read_attrs(target, op, plain, &out_spec->attrs, error) : no_memory(error);
+    json_decref(plain);
+    TRY_IN(status, error, "%s", op->about.name);
     return OPRUN_OK;
 }
 
@@ -278,8 +298,8 @@ static oprun_status refuse_cycle(const walk *state, const definition *from, cons
 static oprun_status build_with_inputs(walk *state, definition *entry, oprun_error *error) {
     while (entry) {
         entry->is_on_path = true;
-        if (entry->next_input < input_count(entry->stored)) {
-            const char *name = name_at(entry->stored, "inputs", entry->next_input++);
+        if (entry->next_input < model_node_operand_count(entry->stored)) {
+            const char *name = model_node_operand(entry->stored, entry->next_input++);
             definition *input;
             if (!name || graph_find(state->target, name)) {
                 continue;

@@ -138,3 +138,32 @@ void graph_clear_notes(graph *target) {
         }
     }
 }
+
+void node_mark_steady(graph_node *node) {
+    bool is_steady = node->op->about.flags & OPRUN_OP_HOISTS;
+    for (int32_t i = 0; i < node->about.input_count; i++) {
+        is_steady &= !node_reads(node, i) || value_of(node->inputs[i])->is_steady;
+    }
+    for (int32_t i = 0; i < node->about.output_count; i++) {
+        is_steady &= !node->values[i].variable;
+    }
+    for (int32_t i = 0; i < node->about.output_count; i++) {
+        node->values[i].is_steady = is_steady;
+    }
+}
+
+void graph_mark_steady(graph *target) {
+    LIST_EACH (graph_value, external, &target->externals) {
+        external->is_steady = external->kind == VALUE_VARIABLE && external->declared;
+    }
+    for (const graph_node *node = target->first; node; node = node->next) {
+        for (int32_t i = 0; i < node->about.output_count; i++) {
+            if (node->values[i].variable) {
+                node->values[i].variable->is_steady = false;
+            }
+        }
+    }
+    for (graph_node *node = target->first; node; node = node->next) {
+        node_mark_steady(node);
+    }
+}

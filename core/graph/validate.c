@@ -114,6 +114,8 @@ static oprun_status try_size(const model *source, const registry *plugins, int64
     bool trains = json_object_get(source->document, "recipe") != NULL;
     graph *built = graph_create(plugins, trains ? OPRUN_MODE_TRAIN : OPRUN_MODE_INFER);
     oprun_status status = built ? check_graph(built, source, size, error) : no_memory(error);
+    /* Beyond an attribute that a feed gives, shapes are known only to the run. */
+    status = built && built->lacks_data ? OPRUN_OK : status;
     graph_destroy(built);
     return status;
 }

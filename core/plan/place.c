@@ -26,21 +26,27 @@ static bool move_in(placer *state, plan_buffer *buffer, graph_value *value) {
     LIST_EACH (graph_node, reader, &value->readers) {
         last_use = reader->mark > last_use ? reader->mark : last_use;
     }
-    last_use = value->result_count > 0 || !state->may_reuse ? never_released : last_use;
+    last_use =
+        value->result_count > 0 || buffer->is_kept || !state->may_reuse ? never_released : last_use;
     buffer->last_use = last_use > buffer->last_use ? last_use : buffer->last_use;
     value->note = buffer;
     return list_push(state->pool, &buffer->tensors, &value->tensor);
 }
 
-static plan_buffer *new_buffer(placer *state, plan_task *task, size_t bytes) {
+static plan_buffer *new_buffer(placer *state, plan_task *task, size_t bytes, bool is_kept) {
     plan_buffer *buffer = POOL_NEW(state->pool, plan_buffer, 1);
-    if (!buffer || bytes > SIZE_MAX / 2) {
+    if (!buffer || bytes > SIZE_MAX / 2 - state->work->kept_bytes) {
         return NULL;
     }
     /* Even an empty tensor gets an address of its own. */
     buffer->bytes = memory_round_up(bytes > 0 ? bytes : 1) + state->fence_bytes;
     buffer->last_use = task->call.index;
-    bool done = arena_take(&state->arena, task, buffer) &&
+    buffer->is_kept = is_kept;
+    if (is_kept) {
+        buffer->offset = state->work->kept_bytes;
+        state->work->kept_bytes += buffer->bytes;
+    }
+    bool done = (is_kept || arena_take(&state->arena, task, buffer)) &&
                 list_push(state->pool, &state->work->buffers, buffer) &&
                 list_push(state->pool, &buffer->users, task);
     return done ? buffer : NULL;
@@ -83,20 +89,31 @@ static bool is_view(const graph_node *node) {
     return !external || external->kind != VALUE_VARIABLE;
 }
 
+/* The arena holds what only other hoisted tasks read. */
+static bool must_be_kept(const plan_task *task, const graph_value *value) {
+    bool is_read_later = value->result_count > 0;
+    LIST_EACH (graph_node, reader, &value->readers) {
+        is_read_later |= !node_is_steady(reader);
+    }
+    return task->is_hoisted && is_read_later;
+}
+
 static bool place_output(placer *state, plan_task *task, int32_t index) {
     graph_value *value = &task->node->values[index];
-    if (index == 0 && is_view(task->node)) {
+    bool is_kept = must_be_kept(task, value);
+    if (index == 0 && !is_kept && is_view(task->node)) {
         return move_in(state, buffer_of(task->node->inputs[0]), value);
     }
-    plan_buffer *buffer = overwritten_buffer(state, task, index);
+    plan_buffer *buffer = is_kept ? NULL : overwritten_buffer(state, task, index);
     if (!buffer) {
-        buffer = new_buffer(state, task, oprun_bytes(&value->tensor));
+        buffer = new_buffer(state, task, oprun_bytes(&value->tensor), is_kept);
         return buffer && move_in(state, buffer, value);
     }
     if (!task_wait_for_all(state->pool, task, &buffer->users)) {
         return false;
     }
     task->writes_variable |= value->variable != NULL;
+    state->work->writes_variables |= task->writes_variable;
     buffer->users.count = 0;
     buffer->writer = task;
     return list_push(state->pool, &buffer->users, task) && move_in(state, buffer, value);
@@ -143,7 +160,7 @@ static bool place_task(placer *state, plan_task *task) {
         done = !node->outputs[i] || place_output(state, task, i);
     }
     if (done && node->needs.workspace_bytes > 0) {
-        task->workspace = new_buffer(state, task, node->needs.workspace_bytes);
+        task->workspace = new_buffer(state, task, node->needs.workspace_bytes, false);
         done = task->workspace && release_if_done(state, task, task->workspace);
     }
     for (int32_t i = 0; done && i < node->about.input_count; i++) {

@@ -1,3 +1,4 @@
+#include "core/base/memory.h"
 #include "core/plan/passes.h"
 #include "core/plugin/activity.h"
 
@@ -35,6 +36,7 @@ static oprun_status add_task(plan *work, graph_node *node, oprun_error *error) {
     }
     node->mark = work->tasks.count - 1;
     task->node = node;
+    task->is_hoisted = node_is_steady(node) && !(work->flags & PLAN_DRY);
     task->call = (oprun_call){
         .size = sizeof(oprun_call),
         .index = node->mark,
@@ -54,10 +56,12 @@ static oprun_status add_task(plan *work, graph_node *node, oprun_error *error) {
 
 static oprun_status run_passes(plan *work, uint32_t flags, oprun_error *error) {
     graph_prune(work->graph);
+    graph_mark_steady(work->graph);
     if (!(flags & (PLAN_UNFUSED | PLAN_REFERENCE))) {
         OPRUN_TRY(plan_fuse(work->graph, error));
     }
     OPRUN_TRY(plan_choose_kernels(work->graph, flags & PLAN_REFERENCE, error));
+    graph_mark_steady(work->graph);
     for (graph_node *node = work->graph->first; node; node = node->next) {
         OPRUN_TRY(add_task(work, node, error));
     }
@@ -109,6 +113,7 @@ void plan_destroy(plan *work) {
         }
     }
     graph_destroy(work->graph);
+    free(work->kept);
     free(work);
 }
 
@@ -118,13 +123,19 @@ void plan_bind_buffer(const plan_buffer *buffer, void *data) {
     }
 }
 
-void plan_bind_arena(plan *work, char *arena) {
+oprun_status plan_bind_arena(plan *work, char *arena, oprun_error *error) {
+    if (work->kept_bytes > 0 && !work->kept && !(work->kept = memory_allocate(work->kept_bytes))) {
+        return oprun_fail(error, OPRUN_NO_MEMORY, "out of memory: prepared weights need %.1f MB",
+                          (double)work->kept_bytes / 1e6);
+    }
     work->arena = arena;
-    arena += work->view.flags & OPRUN_PLAN_FENCED ? OPRUN_FENCE_BYTES : 0;
+    size_t fence = work->view.flags & OPRUN_PLAN_FENCED ? OPRUN_FENCE_BYTES : 0;
+    arena += fence;
     LIST_EACH (plan_buffer, buffer, &work->buffers) {
-        plan_bind_buffer(buffer, arena + buffer->offset);
+        plan_bind_buffer(buffer, (buffer->is_kept ? work->kept + fence : arena) + buffer->offset);
     }
     LIST_EACH (plan_task, task, &work->tasks) {
         task->call.workspace = task->workspace ? arena + task->workspace->offset : NULL;
     }
+    return OPRUN_OK;
 }

@@ -26,6 +26,7 @@ typedef struct plan_buffer {
     struct plan_task *writer; /* the last task to overwrite it */
     int32_t last_use;
     bool is_released;
+    bool is_kept; /* from run to run, in the plan's own block instead of the arena */
 } plan_buffer;
 
 typedef struct plan_task {
@@ -34,6 +35,7 @@ typedef struct plan_task {
     void *state;
     bool has_state;
     bool writes_variable;
+    bool is_hoisted; /* skipped while the plan is warm */
     plan_buffer *workspace;
     list successors; /* plan_task */
     int32_t dependency_count;
@@ -58,6 +60,10 @@ typedef struct plan {
     size_t arena_bytes;
     size_t scratch_bytes;
     char *arena;
+    char *kept; /* what hoisted tasks give the others */
+    size_t kept_bytes;
+    bool is_warm; /* `kept` is up to date */
+    bool writes_variables;
     int32_t last_task; /* the index at which a run ends */
 
     /* Set by a run that failed. */
@@ -70,13 +76,15 @@ typedef struct plan {
     struct session *session;
     const struct session_request *request;
     struct plan *inspection;
+    uint64_t warm_revision; /* 1 + that of the variables after its last run, if it was whole */
 } plan;
 
 /* Takes the graph, also on failure. */
 oprun_status plan_create(graph *source, uint32_t flags, plan **out_plan, oprun_error *error);
 void plan_destroy(plan *work);
 
-void plan_bind_arena(plan *work, char *arena);
+/* The first call also allocates the plan's own block. */
+oprun_status plan_bind_arena(plan *work, char *arena, oprun_error *error);
 void plan_bind_buffer(const plan_buffer *buffer, void *data);
 
 /* Valid until any plan that shares the arena runs. Results are in plain layout. */

@@ -180,7 +180,7 @@ oprun_status attrs_parse(pool *owner, const oprun_attr *declared, const json_t *
     return OPRUN_OK;
 }
 
-static json_t *pack_real(double real) {
+json_t *attr_pack_real(double real) {
     return isfinite(real) ? json_real(real)
                           : json_string(isnan(real) ? "nan"
                                         : real > 0  ? "inf"
@@ -194,7 +194,7 @@ static json_t *pack_value(int32_t type, const oprun_value *value) {
     case OPRUN_ATTR_BOOL:
         return json_boolean(value->integer);
     case OPRUN_ATTR_REAL:
-        return pack_real(value->real);
+        return attr_pack_real(value->real);
     case OPRUN_ATTR_TEXT:
     case OPRUN_ATTR_CHOICE:
         return json_string(value->text);
@@ -203,8 +203,8 @@ static json_t *pack_value(int32_t type, const oprun_value *value) {
     }
     json_t *items = json_array();
     for (int64_t i = 0; i < value->count; i++) {
-        json_t *item =
-            type == OPRUN_ATTR_INTS ? json_integer(value->integers[i]) : pack_real(value->reals[i]);
+        json_t *item = type == OPRUN_ATTR_INTS ? json_integer(value->integers[i])
+                                               : attr_pack_real(value->reals[i]);
         if (json_array_append_new(items, item) != 0) {
             json_decref(items);
             return NULL;

@@ -18,6 +18,9 @@ const char *attr_type_text(int32_t type);
 oprun_status attrs_parse(pool *owner, const oprun_attr *declared, const json_t *given,
                          const oprun_value **out_values, oprun_error *error);
 
+/* A number as attributes store it, inf and NaN included; NULL if memory is refused. */
+json_t *attr_pack_real(double real);
+
 /* The reverse of attrs_parse(), for an op; NULL if memory is refused. */
 json_t *attrs_pack(const oprun_attr *declared, const oprun_value *values);
 

@@ -258,3 +258,24 @@ oprun_status model_save(const model *source, const char *path, oprun_error *erro
     pool_clear(&scratch);
     return status;
 }
+
+size_t model_node_operand_count(const json_t *node) {
+    return json_array_size(json_object_get(node, "inputs")) +
+           json_object_size(json_object_get(node, "attrs"));
+}
+
+const char *model_node_operand(const json_t *node, size_t index) {
+    const json_t *inputs = json_object_get(node, "inputs");
+    size_t position = json_array_size(inputs);
+    if (index < position) {
+        return json_string_value(json_array_get(inputs, index));
+    }
+    const char *key;
+    json_t *attr;
+    json_object_foreach (json_object_get(node, "attrs"), key, attr) {
+        if (position++ == index) {
+            return attr_tensor(attr);
+        }
+    }
+    return NULL;
+}

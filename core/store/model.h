@@ -71,4 +71,13 @@ static inline const char *json_text_at(const json_t *object, const char *key) {
     return text ? text : "";
 }
 
+/* The name of the tensor that gives this attribute of a node, or NULL. */
+static inline const char *attr_tensor(const json_t *attr) {
+    return json_string_value(json_object_get(attr, "tensor"));
+}
+
+/* A node reads its inputs, then the tensors behind its attributes. NULL where there is none. */
+const char *model_node_operand(const json_t *node, size_t index);
+size_t model_node_operand_count(const json_t *node);
+
 #endif

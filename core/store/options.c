@@ -156,7 +156,7 @@ oprun_status model_set_option(model *source, const char *name, const char *text,
 
 /* A new reference to what one item of an attribute stands for. */
 static json_t *resolve_item(const json_t *options, const char *folder, json_t *item) {
-    if (!json_is_object(item)) {
+    if (!json_is_object(item) || attr_tensor(item)) {
         return json_incref(item);
     }
     const json_t *option = json_object_get(options, json_text_at(item, "option"));

@@ -3,6 +3,10 @@
 #include "core/base/error.h"
 #include "core/store/model.h"
 
+enum {
+    LIMIT_NODE_ATTRS = 256,
+};
+
 typedef enum form {
     FORM_TEXT,
     FORM_NAME,
@@ -12,8 +16,9 @@ typedef enum form {
     FORM_TYPE,
     FORM_KIND,
     FORM_SIZE,
-    FORM_PLAIN, /* a number, boolean or string, or a list of them */
-    FORM_ATTR,  /* the same, or references to options and paths */
+    FORM_PLAIN,     /* a number, boolean or string, or a list of them */
+    FORM_ATTR,      /* the same, or references to options and paths */
+    FORM_NODE_ATTR, /* the same, or a reference to a tensor */
     FORM_RECORD,
 } form;
 
@@ -51,7 +56,8 @@ static const field variable_fields[] = {
 static const field node_fields[] = {
     REQUIRED("op", FORM_NAME), {"version", .form = FORM_COUNT},
     {"inputs", FORM_NAME_OR_NULL, .container = LIST_OF},
-    {"outputs", FORM_NAME_OR_NULL, LIST_OF, .is_required = true}, ATTRS, AT, {0}};
+    {"outputs", FORM_NAME_OR_NULL, LIST_OF, .is_required = true},
+    {"attrs", FORM_NODE_ATTR, .container = MAP_OF}, AT, {0}};
 static const field fallback_fields[] = {REQUIRED("reader", FORM_NAME), ATTRS, {0}};
 static const field source_fields[] = {
     REQUIRED("reader", FORM_NAME), {"inputs", FORM_NAME, LIST_OF, .is_required = true}, ATTRS,
@@ -132,6 +138,11 @@ static const char *mismatch(const json_t *options, form wanted, const json_t *va
         return is_attr(NULL, value) ? NULL : "a plain value or a list of them";
     case FORM_ATTR:
         return is_attr(options, value) ? NULL : "a value, a path or a declared option";
+    case FORM_NODE_ATTR:
+        return is_attr(options, value) ||
+                       (json_object_size(value) == 1 && is_name(json_object_get(value, "tensor")))
+                   ? NULL
+                   : "a value, a declared option or a tensor";
     default:
         return json_is_object(value) ? NULL : "an object";
     }
@@ -158,6 +169,10 @@ static oprun_status check_field(const json_t *options, const field *rule, json_t
     if (rule->container == MAP_OF ? !json_is_object(value) : !json_is_array(value)) {
         return oprun_fail(error, OPRUN_INVALID, "%s: it must be %s", rule->key,
                           rule->container == LIST_OF ? "a list" : "an object");
+    }
+    if (rule->form == FORM_NODE_ATTR && json_object_size(value) > LIMIT_NODE_ATTRS) {
+        return oprun_fail(error, OPRUN_INVALID, "it has more than the limit of %d attributes",
+                          LIMIT_NODE_ATTRS);
     }
     if (rule->form == FORM_SIZE && json_array_size(value) > OPRUN_MAX_RANK) {
         return oprun_fail(error, OPRUN_INVALID, "the shape has %zu axes; the limit is %d",

@@ -41,6 +41,7 @@ oprun_status tensor_set_put(tensor_set *set, const char *name, const oprun_tenso
         return oprun_fail(error, OPRUN_INVALID, "'%s' is %s and cannot take %s", name,
                           oprun_shape(copy).text, oprun_shape(tensor).text);
     }
+    set->revision++;
     if (oprun_bytes(tensor) > 0) {
         memcpy(copy->data, tensor->data, oprun_bytes(tensor));
     }

@@ -10,6 +10,7 @@ typedef struct tensor_set {
     pool pool;
     list tensors; /* oprun_tensor */
     name_table by_name;
+    uint64_t revision; /* whoever overwrites a tensor adds 1, so that plans prepare it again */
 } tensor_set;
 
 /* Adds a tensor with the name, type and shape of `like`, and dirty data. */

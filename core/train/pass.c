@@ -28,6 +28,25 @@ static const oprun_tensor *const *feeds_with(const pass *job, const oprun_tensor
     return job->feeds;
 }
 
+/* The fields lose their data, which is not read yet and so must give no attribute. */
+static oprun_status plan_rows(pass *job, session_request request, int64_t rows, plan **out_plan,
+                              oprun_error *error) {
+    session *run = job->source->run;
+    int32_t field_count = job->source->dataset.field_count;
+    oprun_tensor *shapes = POOL_NEW(&run->pool, oprun_tensor, field_count);
+    if (!shapes) {
+        return no_memory(error);
+    }
+    const oprun_tensor *const *fields = feeder_shapes(job->source, rows);
+    for (int32_t i = 0; i < field_count; i++) {
+        shapes[i] = *fields[i];
+        shapes[i].data = NULL;
+        job->feeds[i] = &shapes[i];
+    }
+    request.feeds = job->feeds;
+    return session_plan(run, &request, out_plan, error);
+}
+
 oprun_status pass_plan(pass *job, session_request request, oprun_error *error) {
     session *run = job->source->run;
     int32_t field_count = job->source->dataset.field_count;
@@ -39,12 +58,10 @@ oprun_status pass_plan(pass *job, session_request request, oprun_error *error) {
         job->feeds[field_count + i] = request.feeds[i];
     }
     request.feed_count += field_count;
-    request.feeds = feeds_with(job, feeder_shapes(job->source, job->batch_rows));
-    OPRUN_TRY(session_plan(run, &request, &job->full, error));
+    OPRUN_TRY(plan_rows(job, request, job->batch_rows, &job->full, error));
     int64_t rest = job->epoch_rows % job->batch_rows;
     if (rest > 0) {
-        request.feeds = feeds_with(job, feeder_shapes(job->source, rest));
-        TRY_IN(session_plan(run, &request, &job->last, error), error,
+        TRY_IN(plan_rows(job, request, rest, &job->last, error), error,
                "%s: %lld rows in batches of %lld leave a last batch of %lld", job->source->origin,
                (long long)job->epoch_rows, (long long)job->batch_rows, (long long)rest);
     }

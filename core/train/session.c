@@ -66,13 +66,21 @@ static size_t largest_arena(const session *run) {
     return bytes;
 }
 
+static size_t variable_bytes(const session *run) {
+    size_t bytes = tensor_set_bytes(&run->model->tensors);
+    LIST_EACH (plan, work, &run->plans) {
+        bytes += work->kept_bytes;
+    }
+    return bytes;
+}
+
 size_t session_bytes(const session *run) {
-    return tensor_set_bytes(&run->model->tensors) + largest_arena(run);
+    return variable_bytes(run) + largest_arena(run);
 }
 
 /* The system grants more than it has, and kills the process once that is touched. */
 static oprun_status check_memory(const session *run, const plan *work, oprun_error *error) {
-    double variables = (double)tensor_set_bytes(&run->model->tensors);
+    double variables = (double)variable_bytes(run);
     LIST_EACH (plan_buffer, buffer, &work->variables) {
         variables += tensor_set_find(&run->model->tensors, buffer->external->tensor.name)
                          ? 0
@@ -135,20 +143,39 @@ static void locate(const oprun_plan *view, int64_t row, char *out_text, size_t c
     }
 }
 
+static oprun_status check_known(const list *buffers, oprun_error *error) {
+    LIST_EACH (plan_buffer, buffer, buffers) {
+        const graph_value *value = buffer->external;
+        if (value->known && buffer->bytes > 0 &&
+            memcmp(value->known, value->tensor.data, buffer->bytes) != 0) {
+            return oprun_fail(error, OPRUN_INVALID,
+                              "'%s' gives a node an attribute, so it cannot change from run to run",
+                              value->tensor.name);
+        }
+    }
+    return OPRUN_OK;
+}
+
 static oprun_status run_once(session *run, plan *work, const oprun_tensor *const *feeds,
                              oprun_error *error) {
     if (!run->arena || work->arena_bytes > run->arena_bytes) {
         OPRUN_TRY(grow_arena(run, work->arena_bytes, error));
     }
     if (work->arena != run->arena) {
-        plan_bind_arena(work, run->arena);
+        OPRUN_TRY(plan_bind_arena(work, run->arena, error));
     }
     for (int32_t i = 0; i < work->inputs.count; i++) {
         plan_bind_buffer(work->inputs.items[i], feeds[i]->data);
     }
     work->session = run;
     work->view.locate = locate;
+    OPRUN_TRY(check_known(&work->inputs, error));
+    OPRUN_TRY(check_known(&work->variables, error));
+    tensor_set *variables = &run->model->tensors;
+    work->is_warm = work->warm_revision == variables->revision + 1;
     oprun_status status = executor_run(run->runner, work, &run->clock, error);
+    variables->revision += work->writes_variables;
+    work->warm_revision = status == OPRUN_OK ? variables->revision + 1 : 0;
     run->tainted |= work->tainted;
     run->failure.task = work->failed_task;
     if (status == OPRUN_INVALID && work->failed_task && work->failed_task->blamed_row >= 0) {

@@ -66,8 +66,8 @@ void session_destroy(session *run);
 /* What the variables and the largest plan take together. */
 size_t session_bytes(const session *run);
 
-/* Plans for the shapes of the feeds, whose data is not looked at, and initialises any variable
- * that has no value yet. The session owns the plan. */
+/* Plans for the shapes of the feeds, and for the data of those that give attributes. Initialises
+ * any variable that has no value yet. The session owns the plan. */
 oprun_status session_plan(session *run, const session_request *request, plan **out_plan,
                           oprun_error *error);
 

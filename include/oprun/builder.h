@@ -34,6 +34,10 @@ struct oprun_builder {
     /* Fusions only: whatever read `value` reads `replacement`, of the same type and shape. */
     void (*replace)(oprun_builder *builder, const oprun_tensor *value,
                     const oprun_tensor *replacement);
+
+    /* Fusions only: whether `value` is the same in every run of this plan. That is a variable which
+     * the plan does not update, or what ops with OPRUN_OP_HOISTS compute from such values. */
+    bool (*is_steady)(oprun_builder *builder, const oprun_tensor *value);
 };
 
 /* Rewrites a pattern of ops into a faster one. The host tries it on every node of `op`, after

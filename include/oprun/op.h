@@ -127,6 +127,10 @@ enum {
     OPRUN_OP_SATURATES = 1u << 0,
     /* Output 0 is a sum over its input, so those of several batches add up. */
     OPRUN_OP_SUMS = 1u << 1,
+    /* Its results depend on nothing but its inputs and attributes, and are worth keeping, as packed
+     * weights are. A node whose inputs are all steady (see oprun_builder) then runs once, and again
+     * only after the variables have changed. */
+    OPRUN_OP_HOISTS = 1u << 2,
 };
 
 /* The least work that a node takes, from which a profile derives its floor in time. */

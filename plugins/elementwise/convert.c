@@ -25,6 +25,7 @@ const oprun_op cast_op = {
     .size = sizeof(oprun_op),
     .role = OPRUN_ROLE_CAST,
     .name = "cast",
+    .flags = OPRUN_OP_HOISTS,
     .help = "Converts to another type. A float becomes an integer by rounding toward zero, with 0 "
             "for NaN; an integer that does not fit wraps.",
     .inputs = KIT_PORTS({.name = "x"}),

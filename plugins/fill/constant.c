@@ -39,6 +39,7 @@ static oprun_status constant_shape(const oprun_node *node, oprun_tensor *const *
 const oprun_op constant_op = {
     .size = sizeof(oprun_op),
     .name = "constant",
+    .flags = OPRUN_OP_HOISTS,
     .help = "A tensor of given values.",
     .outputs = result,
     .attrs = KIT_ATTRS({.name = "value",

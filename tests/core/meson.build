@@ -14,7 +14,7 @@ test_specs += {
   'core': {
     'sources': files(
       'suites.c', 'test_base.c', 'test_executor.c', 'test_graph.c', 'test_plan.c',
-      'test_plugins.c', 'test_store.c', 'test_training.c',
+      'test_plugins.c', 'test_prepared.c', 'test_store.c', 'test_training.c',
     ),
     'depends': odd_plugins,
   },

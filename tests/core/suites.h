@@ -8,6 +8,7 @@ TCase *store_tests(void);
 TCase *plugin_tests(void);
 TCase *graph_tests(void);
 TCase *plan_tests(void);
+TCase *prepared_tests(void);
 TCase *executor_tests(void);
 TCase *training_tests(void);
 

@@ -89,6 +89,23 @@ START_TEST(nodes_are_put_in_order) {
 }
 END_TEST
 
+START_TEST(tensors_give_attributes) {
+    model *source =
+        must_compile(LAYERS "input x f32[batch, 12]\n"
+                            "input fed i64[2]\n"
+                            "sizes = constant([-1, 2, 3], shape=[3], type=\"i64\") * [1, 2, 1]\n"
+                            "output y = linear(reshape(x, shape=sizes), 5)\n"
+                            "output z = relu(reshape(x, fed))",
+                     NULL);
+    ck_assert_str_eq(part_of(source, "variables/0/shape"), "[5,3]");
+    ASSERT_CONTAINS(dump_of(source), "reshape(x, shape=sizes)");
+    assert_round_trip(source);
+    ASSERT_CONTAINS(
+        refusal(LAYERS "input x f32[4]\ninput s i64[2]\ny = linear(reshape(x, s), 1)", NULL),
+        "the value of 's' is not known before the run");
+}
+END_TEST
+
 START_TEST(dot_keeps_text_as_text) {
     oprun_error error;
     model *source = must_compile("input `a\"];\\\\N&lt;\\n` f32[batch]\n"
@@ -122,6 +139,7 @@ TCase *dump_tests(void) {
     tcase_add_loop_test(tests, any_name_survives, 0, COUNT(hostile_names));
     tcase_add_test(tests, numbers_keep_their_bits);
     tcase_add_test(tests, nodes_are_put_in_order);
+    tcase_add_test(tests, tensors_give_attributes);
     tcase_add_test(tests, dot_keeps_text_as_text);
     tcase_add_test(tests, a_failed_write_is_reported);
     return tests;

@@ -40,7 +40,7 @@ static const char *const mistakes[][3] = {
     {"y = add(x)", "3:5", "needs the input 'b'"},
     {"y = relu(x, 1)", "3:13", "too many"},
     {"y = softmax(x, 1, axis=1)", "3:19", "given twice"},
-    {"y = softmax(x, axis=x)", "3:16", "cannot hold a tensor"},
+    {"y = softmax(x, axis=[x])", "3:16", "cannot hold a tensor"},
     {"y = softmax(x, axis=\"a\")", "3:5", "axis"},
     {"y = softmax(axis=1, x)", "3:21", "cannot follow"},
     {"a, b = relu(x)", "3:1", "2 names for 1 result"},

@@ -69,6 +69,7 @@ typedef struct matcher {
     list inputs; /* argument; NULL where none was given */
     bool *has_attr;
     json_t *attrs;
+    text_tensor **attr_tensors;
 } matcher;
 
 static bool is_given_by_host(const oprun_port *port) {
@@ -116,6 +117,16 @@ static oprun_status take_attribute(compiler *state, matcher *call, int32_t index
     call->has_attr[index] = true;
     if (given->value.kind == TERM_NONE) {
         return OPRUN_OK;
+    }
+    if (given->value.kind == TERM_TENSOR && call->callee->is_node) {
+        if (!call->attr_tensors) {
+            call->attr_tensors =
+                POOL_NEW(&state->pool, text_tensor *, attrs_count(call->callee->attrs));
+            TRY_MEMORY(state, call->attr_tensors);
+        }
+        call->attr_tensors[index] = given->value.tensor;
+        return put(state, call->attrs, declared->name,
+                   json_pack("{s:O}", "tensor", given->value.tensor->label));
     }
     return set_attribute(state, declared, call->callee->is_tunable, given->value, call->attrs);
 }
@@ -186,7 +197,7 @@ static oprun_status collect_inputs(compiler *state, const matcher *call,
     int32_t count = call->inputs.count;
     text_tensor **inputs = POOL_NEW(&state->pool, text_tensor *, count + 1);
     TRY_MEMORY(state, inputs);
-    *out_matched = (matched_arguments){inputs, count, call->attrs};
+    *out_matched = (matched_arguments){inputs, count, call->attrs, call->attr_tensors};
     for (int32_t i = 0; call->port_count > 0 && (i < count || i < call->port_count); i++) {
         const oprun_port *port =
             &call->callee->ports[i < call->port_count ? i : call->port_count - 1];

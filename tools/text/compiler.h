@@ -268,12 +268,15 @@ typedef struct signature {
     const oprun_port *ports; /* may be NULL */
     const oprun_attr *attrs;
     bool is_tunable; /* every attribute keeps an option live */
+    bool is_node;    /* a tensor may give an attribute */
 } signature;
 
 typedef struct matched_arguments {
     text_tensor **inputs; /* NULL where absent */
     int32_t input_count;
     json_t *attrs;
+    text_tensor *
+        *attr_tensors; /* for each attribute, the tensor that gives it; or NULL if none does */
 } matched_arguments;
 
 oprun_status match_arguments(compiler *state, const signature *callee, const argument_list *given,

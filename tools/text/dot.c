@@ -82,9 +82,8 @@ static bool draw_nodes(drawing *out, const json_t *nodes) {
     return true;
 }
 
-static void draw_edge(const drawing *out, const json_t *value, const char *prefix, size_t index) {
-    const char *from =
-        json_is_string(value) ? names_get(&out->vertices, json_string_value(value)) : NULL;
+static void draw_edge(const drawing *out, const char *name, const char *prefix, size_t index) {
+    const char *from = name ? names_get(&out->vertices, name) : NULL;
     if (from) {
         fprintf(out->stream, "    %s -> %s%zu;\n", from, prefix, index);
     }
@@ -94,10 +93,8 @@ static void draw_edges(const drawing *out, const json_t *document) {
     size_t index;
     const json_t *entry;
     json_array_foreach (json_object_get(document, "nodes"), index, entry) {
-        size_t position;
-        const json_t *input;
-        json_array_foreach (json_object_get(entry, "inputs"), position, input) {
-            draw_edge(out, input, "node", index);
+        for (size_t i = 0; i < model_node_operand_count(entry); i++) {
+            draw_edge(out, model_node_operand(entry, i), "node", index);
         }
     }
     json_array_foreach (json_object_get(document, "outputs"), index, entry) {
@@ -105,7 +102,7 @@ static void draw_edges(const drawing *out, const json_t *document) {
         snprintf(vertex, sizeof vertex, "output%zu", index);
         open_vertex(out->stream, vertex, "shape=ellipse, peripheries=2", json_string_value(entry));
         fputs("\"];\n", out->stream);
-        draw_edge(out, entry, "output", index);
+        draw_edge(out, json_string_value(entry), "output", index);
     }
 }
 

@@ -66,7 +66,9 @@ static void write_separator(const writer *out, size_t index) {
 static void write_reference(const writer *out, const json_t *reference) {
     const char *option = json_string_value(json_object_get(reference, "option"));
     const char *suffix = json_string_value(json_object_get(reference, "suffix"));
-    if (!option) {
+    if (attr_tensor(reference)) {
+        write_name(out, attr_tensor(reference));
+    } else if (!option) {
         write_quoted(out, json_text_at(reference, "path"), '"');
     } else if (names_get(&out->tensors, option)) {
         fputs("option(", out->stream);
@@ -238,10 +240,9 @@ static void write_declaration(const writer *out, const json_t *entry, bool is_in
 static void write_node_after_inputs(const writer *out, pending_node *top) {
     top = top && !top->is_entered ? top : NULL;
     while (top) {
-        const json_t *inputs = json_object_get(top->entry, "inputs");
         top->is_entered = true;
-        if (top->next_input < json_array_size(inputs)) {
-            const char *name = json_string_value(json_array_get(inputs, top->next_input++));
+        if (top->next_input < model_node_operand_count(top->entry)) {
+            const char *name = model_node_operand(top->entry, top->next_input++);
             pending_node *producer = name ? names_get(&out->tensors, name) : NULL;
             if (producer && producer->entry && !producer->is_entered) {
                 producer->reader = top;

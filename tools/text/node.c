@@ -1,4 +1,5 @@
 /* Adding nodes, and inferring their shapes as the text goes so that layers can size weights. */
+#include "core/graph/fold.h"
 #include "core/graph/validate.h"
 #include "core/plugin/attrs.h"
 #include "tools/text/compiler.h"
@@ -23,6 +24,23 @@ oprun_status tensors_create(compiler *state, int32_t count, text_tensor **out_fi
     return OPRUN_OK;
 }
 
+/* The attributes under one size of the symbols, since a tensor that gives one may follow them. */
+static oprun_status fold_attributes(compiler *state, const matched_arguments *matched,
+                                    int32_t which, node_spec *spec) {
+    const oprun_attr *declared = spec->op->about.attrs;
+    json_t *plain =
+        keep(state, model_attrs(section(state, "options"), state->folder, matched->attrs));
+    TRY_MEMORY(state, plain);
+    for (int32_t i = 0; i < attrs_count(declared); i++) {
+        const text_tensor *tensor = matched->attr_tensors[i];
+        if (tensor) {
+            OPRUN_TRY(graph_fold_attr(state->probes[which], spec->op, declared[i].name,
+                                      value_of(tensor->probes[which]), plain, state->error));
+        }
+    }
+    return attrs_parse(&state->pool, declared, plain, &spec->attrs, state->error);
+}
+
 static oprun_status probe(compiler *state, node_spec spec, const matched_arguments *matched,
                           text_tensor *outputs) {
     const oprun_tensor **inputs =
@@ -34,6 +52,10 @@ static oprun_status probe(compiler *state, node_spec spec, const matched_argumen
         graph_node *node;
         for (int32_t i = 0; i < matched->input_count; i++) {
             inputs[i] = matched->inputs[i] ? matched->inputs[i]->probes[which] : NULL;
+        }
+        if (matched->attr_tensors) {
+            TRY_IN(fold_attributes(state, matched, which, &spec), state->error, "%s",
+                   spec.op->about.name);
         }
         OPRUN_TRY(graph_add_node(state->probes[which], &spec, &node, state->error));
         for (int32_t i = 0; i < outputs->result_count; i++) {
@@ -70,14 +92,18 @@ static oprun_status infer(compiler *state, node_spec spec, const matched_argumen
             likely_type = input->type;
         }
     }
+    for (int32_t i = 0; matched->attr_tensors && i < attrs_count(spec.op->about.attrs); i++) {
+        const text_tensor *source = matched->attr_tensors[i];
+        unknown = source && source->unknown ? source->unknown : unknown;
+        follows_symbol = follows_symbol || (source && source->follows_symbol);
+    }
+    state->probes[0]->lacks_data = false;
     oprun_status status = unknown ? OPRUN_OK : probe(state, spec, matched, outputs);
-    if (status == OPRUN_INVALID && follows_symbol) {
+    if (status == OPRUN_INVALID && (follows_symbol || state->probes[0]->lacks_data)) {
         status = note_misfit(state, entry, where, &unknown);
     }
-    int32_t stated = attrs_find(spec.op->about.attrs, "type");
-    if (stated >= 0 && spec.attrs[stated].text && oprun_type_named(spec.attrs[stated].text)) {
-        likely_type = oprun_type_named(spec.attrs[stated].text);
-    }
+    int32_t stated = oprun_type_named(json_text_at(matched->attrs, "type"));
+    likely_type = stated ? stated : likely_type;
     for (int32_t i = 0; i < outputs->result_count; i++) {
         outputs[i].unknown = unknown;
         outputs[i].follows_symbol = follows_symbol;
@@ -95,7 +121,9 @@ static oprun_status emit(compiler *state, const loaded_op *op, const matched_arg
     if (op->output_count == 0) {
         return fail(state, "%s has no output", op->about.name);
     }
-    OPRUN_TRY(check_attributes(state, &callee, matched->attrs, &spec.attrs));
+    if (!matched->attr_tensors) {
+        OPRUN_TRY(check_attributes(state, &callee, matched->attrs, &spec.attrs));
+    }
     OPRUN_TRY(tensors_create(state, op->output_count, &outputs));
 
     const char *stem;
@@ -120,7 +148,7 @@ static oprun_status emit(compiler *state, const loaded_op *op, const matched_arg
 
 oprun_status add_node(compiler *state, const loaded_op *op, const argument_list *given, place where,
                       term *out_value) {
-    const signature callee = {op->about.name, op->about.inputs, op->about.attrs, false};
+    const signature callee = {op->about.name, op->about.inputs, op->about.attrs, .is_node = true};
     matched_arguments matched;
     OPRUN_TRY(match_arguments(state, &callee, given, &matched));
     *out_value = (term){.kind = TERM_TENSOR};

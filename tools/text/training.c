@@ -17,7 +17,7 @@ static oprun_status add_settings(compiler *state, const signature *callee, const
 static oprun_status add_reader(compiler *state, const expression *call, json_t *part) {
     const loaded_reader *reader;
     OPRUN_TRY(registry_need_reader(state->given->plugins, call->text, &reader, state->error));
-    const signature callee = {call->text, NULL, reader->about.attrs, true};
+    const signature callee = {call->text, NULL, reader->about.attrs, .is_tunable = true};
     OPRUN_TRY(put(state, part, "reader", json_string(call->text)));
     return add_settings(state, &callee, &call->operands, part);
 }
@@ -114,7 +114,7 @@ static oprun_status add_loss(compiler *state, const expression *source, const ch
 }
 
 oprun_status run_train(compiler *state, const statement *line) {
-    const signature callee = {"train", NULL, recipe_attrs, true};
+    const signature callee = {"train", NULL, recipe_attrs, .is_tunable = true};
     json_t *part;
     list settings = {0};
     OPRUN_TRY(open_recipe(state, line, "loss", "train", &part));
@@ -153,7 +153,7 @@ static oprun_status add_rule(compiler *state, const statement *line, int32_t rol
         return fail_at(state, call->where, "'%s' is not %s", call->text, what);
     }
     const oprun_port *ports = role == OPRUN_ROLE_OPTIMIZER ? op->about.inputs + 2 : NULL;
-    const signature callee = {call->text, ports, op->about.attrs, true};
+    const signature callee = {call->text, ports, op->about.attrs, .is_tunable = true};
     OPRUN_TRY(put(state, part, "op", json_string(call->text)));
     TRY_AT(add_settings(state, &callee, &call->operands, part), state, call->where);
     return stamp_origin(state, part, line->where);
@@ -199,7 +199,7 @@ oprun_status run_clip(compiler *state, const statement *line) {
 }
 
 oprun_status run_average(compiler *state, const statement *line) {
-    const signature callee = {"average", NULL, recipe_average_attrs, true};
+    const signature callee = {"average", NULL, recipe_average_attrs, .is_tunable = true};
     json_t *part;
     json_t *when = keep(state, json_object());
     TRY_MEMORY(state, when);

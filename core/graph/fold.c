@@ -1,0 +1,205 @@
+#include "core/graph/fold.h"
+
+#include "core/base/memory.h"
+#include "core/plugin/attrs.h"
+
+#include <fenv.h>
+#include <oprun/element.h>
+#include <uv.h>
+
+enum {
+    LIMIT_FOLDED_MB = 16,
+};
+
+typedef struct folding {
+    graph *target;
+    graph_value *wanted;
+    oprun_status status;
+    oprun_error *error;
+} folding;
+
+typedef struct lone_call {
+    oprun_call call; /* first, so that a kernel's call leads back here */
+    void *scratch;
+} lone_call;
+
+static void serial_for(const oprun_call *call, int64_t count, oprun_task task, void *context) {
+    for (int64_t index = 0; index < count; index++) {
+        task(context, index, ((const lone_call *)call)->scratch);
+    }
+}
+
+static void ignore_notice(const oprun_call *call, const char *text) {
+    (void)call;
+    (void)text;
+}
+
+static void ignore_row(const oprun_call *call, int64_t row) {
+    (void)call;
+    (void)row;
+}
+
+static oprun_status spend(graph *target, size_t bytes, oprun_error *error) {
+    if (bytes > ((size_t)LIMIT_FOLDED_MB << 20) - target->folded_bytes) {
+        return oprun_fail(error, OPRUN_INVALID,
+                          "the tensors behind attributes take more than the limit of %d MiB",
+                          LIMIT_FOLDED_MB);
+    }
+    target->folded_bytes += bytes;
+    return OPRUN_OK;
+}
+
+static oprun_status take_block(graph *target, size_t bytes, void **out_block, oprun_error *error) {
+    OPRUN_TRY(spend(target, bytes, error));
+    char *block = pool_allocate(&target->pool, bytes + MEMORY_ALIGNMENT, 1);
+    if (!block) {
+        return no_memory(error);
+    }
+    *out_block = block + -(uintptr_t)block % MEMORY_ALIGNMENT;
+    return OPRUN_OK;
+}
+
+static oprun_status run_kernel(graph *target, const graph_node *node, const loaded_kernel *kernel,
+                               const oprun_needs *needs, oprun_error *error) {
+    lone_call lone = {.call = {
+                          .size = sizeof(oprun_call),
+                          .node = &node->about,
+                          .inputs = node->inputs,
+                          .outputs = node->outputs,
+                          .attrs = node->about.attrs,
+                          .clock = &(oprun_clock){.size = sizeof(oprun_clock)},
+                          .parallel_for = serial_for,
+                          .notice = ignore_notice,
+                          .blame_row = ignore_row,
+                      }};
+    OPRUN_TRY(take_block(target, needs->workspace_bytes, &lone.call.workspace, error));
+    OPRUN_TRY(take_block(target, needs->scratch_bytes, &lone.scratch, error));
+    void *state = NULL;
+    oprun_describe(error, "its kernel failed");
+    if (kernel->about.create) {
+        OPRUN_TRY(kernel->about.create(kernel->plugin->instance, &node->about, &state, error));
+    }
+    lone.call.state = state;
+    oprun_status status = kernel->about.run(&lone.call, error);
+    if (kernel->about.create && kernel->about.destroy) {
+        kernel->about.destroy(kernel->plugin->instance, state);
+    }
+    return status;
+}
+
+static oprun_status compute_node(graph *target, graph_node *node, oprun_error *error) {
+    int32_t port_count = node->about.input_count + node->about.output_count;
+    int32_t *layouts = POOL_NEW(&target->pool, int32_t, port_count);
+    if (!layouts) {
+        return no_memory(error);
+    }
+    oprun_needs needs;
+    const loaded_kernel *kernel =
+        registry_reference(target->plugins, &node->about, layouts, &needs);
+    if (!kernel) {
+        return oprun_fail(error, OPRUN_INVALID, "it has no reference kernel for these inputs");
+    }
+    for (int32_t i = 0; i < node->about.output_count; i++) {
+        graph_value *output = &node->values[i];
+        OPRUN_TRY(take_block(target, oprun_bytes(&output->tensor), &output->tensor.data, error));
+    }
+    OPRUN_TRY(run_kernel(target, node, kernel, &needs, error));
+    for (int32_t i = 0; i < node->about.output_count; i++) {
+        node->values[i].known = node->values[i].tensor.data;
+    }
+    return OPRUN_OK;
+}
+
+/* Keeps a copy, against which each run tests that the plan still holds. */
+static oprun_status take_external(graph *target, graph_value *value, oprun_error *error) {
+    if (!value->given) {
+        target->lacks_data = true;
+        return oprun_fail(error, OPRUN_INVALID, "the value of '%s' is not known before the run",
+                          value->tensor.name);
+    }
+    size_t bytes = oprun_bytes(&value->tensor);
+    OPRUN_TRY(take_block(target, bytes, &value->tensor.data, error));
+    value->known = memcpy(value->tensor.data, value->given, bytes);
+    return OPRUN_OK;
+}
+
+/* With a stack rather than recursion, since chains can be very long. */
+static oprun_status compute_value(graph *target, graph_value *wanted, oprun_error *error) {
+    list pending = {0};
+    bool done = list_push(&target->pool, &pending, wanted);
+    while (done && pending.count > 0) {
+        int32_t depth = pending.count;
+        graph_value *value = pending.items[depth - 1];
+        graph_node *node = value->producer;
+        if (value->known || !node) {
+            OPRUN_TRY(value->known ? OPRUN_OK : take_external(target, value, error));
+            pending.count--;
+            continue;
+        }
+        for (int32_t i = 0; i < node->about.input_count; i++) {
+            if (node_reads(node, i) && !value_of(node->inputs[i])->known) {
+                done &= list_push(&target->pool, &pending, node->inputs[i]);
+            }
+        }
+        oprun_status status =
+            done && pending.count == depth ? compute_node(target, node, error) : OPRUN_OK;
+        if (status != OPRUN_OK) {
+            node_blame(&node->about, error);
+            return status;
+        }
+    }
+    return done ? OPRUN_OK : no_memory(error);
+}
+
+static void on_pool_thread(uv_work_t *work) {
+    folding *job = work->data;
+    fenv_t outer;
+    fegetenv(&outer);
+    fesetenv(FE_DFL_ENV);
+    job->status = compute_value(job->target, job->wanted, job->error);
+    fesetenv(&outer);
+}
+
+/* Kernels run only on pool threads. A loop of its own lets no other callback in meanwhile. */
+static oprun_status fold_value(graph *target, graph_value *value, oprun_error *error) {
+    if (value->known || !value->producer) {
+        return compute_value(target, value, error);
+    }
+    uv_loop_t loop;
+    int failure = uv_loop_init(&loop);
+    if (failure != 0) {
+        return oprun_fail(error, OPRUN_FAILED, "cannot start a loop: %s", uv_strerror(failure));
+    }
+    folding job = {.target = target, .wanted = value, .error = error};
+    uv_work_t work = {.data = &job};
+    uv_queue_work(&loop, &work, on_pool_thread, NULL);
+    uv_run(&loop, UV_RUN_DEFAULT);
+    uv_loop_close(&loop);
+    return job.status;
+}
+
+static json_t *pack_element(const oprun_tensor *tensor, int64_t index, int32_t attr_type) {
+    if (attr_type == OPRUN_ATTR_BOOL) {
+        return json_boolean(oprun_load(tensor, index) != 0);
+    }
+    return oprun_is_float(tensor->type) ? attr_pack_real(oprun_load(tensor, index))
+                                        : json_integer(oprun_load_integer(tensor, index));
+}
+
+oprun_status graph_fold_attr(graph *target, const loaded_op *op, const char *name,
+                             graph_value *value, json_t *attrs, oprun_error *error) {
+    const oprun_tensor *tensor = &value->tensor;
+    int64_t count = oprun_count(tensor);
+    TRY_IN(spend(target, (size_t)count * sizeof(int64_t), error), error, "attribute '%s'", name);
+    TRY_IN(fold_value(target, value, error), error, "attribute '%s'", name);
+    int32_t index = attrs_find(op->about.attrs, name);
+    int32_t type = index >= 0 ? op->about.attrs[index].type : 0;
+    json_t *items = json_array();
+    bool done = items != NULL;
+    for (int64_t i = 0; done && i < count; i++) {
+        done = json_array_append_new(items, pack_element(tensor, i, type)) == 0;
+    }
+    done = done && json_object_set(attrs, name, count == 1 ? json_array_get(items, 0) : items) == 0;
+    json_decref(items);
+    return done ? OPRUN_OK : no_memory(error);
+}
