@@ -40,7 +40,7 @@ oprun_status compile_path(const char *path, const char *settings, model **out_mo
     for (char *rest = pool_text(&memory, settings); rest;) {
         ck_assert(list_push(&memory, &items, strsep(&rest, " ")));
     }
-    const text_options options = {runtime()->plugins, build_path("graphs/lib"), &items};
+    const text_options options = {runtime()->plugins, build_path("graphs/lib"), &items, NULL};
     OPRUN_TRY(text_compile(path, &options, out_model, error));
     ck_assert(list_push(&memory, &models, *out_model));
     return OPRUN_OK;

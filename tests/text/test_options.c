@@ -128,11 +128,47 @@ END_TEST
 START_TEST(bad_weights_are_refused) {
     write_weights();
     const char *message = refusal("param w f32[3]\nweights \"init.safetensors\"", NULL);
-    ASSERT_CONTAINS(message, "net.graph:2:9: 'w' is f16[2]");
+    ASSERT_CONTAINS(message, "net.graph:2:9: ");
+    ASSERT_CONTAINS(message, "'w' is f16[2]");
     ASSERT_CONTAINS(message, "declares f32[3]");
     ASSERT_CONTAINS(refusal("param w i64[2]\nweights \"init.safetensors\"", NULL), "i64[2]");
     ASSERT_CONTAINS(refusal("weights \"absent.bin\"", NULL), "absent.bin");
     ASSERT_CONTAINS(refusal("weights \"net.graph\"", NULL), "cycle");
+}
+END_TEST
+
+START_TEST(every_misfit_is_reported_at_once) {
+    write_weights();
+    const char *message = refusal(
+        "param w f32[3]\nparam spare f32[2, 1]\nparam v f32[] = 0\nweights \"init.safetensors\"",
+        NULL);
+    ASSERT_CONTAINS(message, "2 mismatched:\n    'w' is f16[2], but the graph declares f32[3]\n"
+                             "    'spare' is f16[2], but the graph declares f32[2,1]\n"
+                             "  1 missing: v\n");
+    ASSERT_CONTAINS(refusal("param w f32[3]\nweights \"init.safetensors\"", NULL),
+                    "1 unused: spare");
+    ASSERT_CONTAINS(
+        refusal("param w f32[2]; param a f32[]; param b f32[]\nweights \"init.safetensors\"", NULL),
+        "2 in no file of weights, and without an initialiser: a, b");
+    message = refusal("param trunk.w f32[2] = 0\nweights \"init.safetensors\"", NULL);
+    ASSERT_CONTAINS(message, "has none of the graph's weights");
+    ASSERT_CONTAINS(message, "prefix=\"trunk.\"");
+    ASSERT_CONTAINS(refusal("weights \"init.safetensors\", skips=\"w\"", NULL), "not 'skips'");
+    ASSERT_CONTAINS(refusal("weights \"init.safetensors\", skip=[1]", NULL), "must be a string");
+}
+END_TEST
+
+START_TEST(weights_can_be_skipped_and_renamed) {
+    write_weights();
+    model *made =
+        must_compile("param t.w f32[3] = 0; param t.re f32[2]\n"
+                     "weights \"init.safetensors\", skip=[\"w*\"], strip=\"spa\", prefix=\"t.\"",
+                     NULL);
+    const float expected[] = {1.5f, -2};
+    ck_assert_int_eq(made->tensors.tensors.count, 1);
+    ck_assert_mem_eq(tensor_set_find(&made->tensors, "t.re")->data, expected, sizeof expected);
+    ck_assert_ptr_null(strstr(runtime()->notices, "unused"));
+    ASSERT_CONTAINS(runtime()->notices, "initialised afresh: t.w");
 }
 END_TEST
 
@@ -144,5 +180,7 @@ TCase *option_tests(void) {
     tcase_add_test(tests, a_path_starts_from_the_file_that_names_it);
     tcase_add_test(tests, weights_load_by_name);
     tcase_add_test(tests, bad_weights_are_refused);
+    tcase_add_test(tests, every_misfit_is_reported_at_once);
+    tcase_add_test(tests, weights_can_be_skipped_and_renamed);
     return tests;
 }

@@ -137,7 +137,7 @@ static void *allocate_json(size_t bytes) {
 START_TEST(any_allocation_may_be_refused) {
     const model *clean = must_compile(sample, NULL);
     const char *path = scratch_path("net.graph");
-    const text_options options = {runtime()->plugins, build_path("graphs/lib"), NULL};
+    const text_options options = {runtime()->plugins, build_path("graphs/lib"), NULL, NULL};
     int64_t refusals = 0;
     json_set_alloc_funcs(allocate_json, free);
     for (bool was_refused = true; was_refused; refusals++) {

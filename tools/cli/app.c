@@ -58,7 +58,8 @@ static bool is_text(const char *path) {
     return length > 0 && !memchr(start, 0, length);
 }
 
-static oprun_status load_graph(app *self, const char *path, model **out_model, oprun_error *error) {
+static oprun_status load_graph(app *self, const char *path, const weight_file *weights,
+                               model **out_model, oprun_error *error) {
     if (path_has_suffix(path, ".onnx")) {
         return oprun_fail(error, OPRUN_INVALID, "%s: this oprun does not read ONNX", path);
     }
@@ -69,6 +70,7 @@ static oprun_status load_graph(app *self, const char *path, model **out_model, o
             .library_folder =
                 machine_bundled_folder(&self->pool, GRAPH_FOLDER "/lib", "graphs/lib"),
             .settings = &self->arguments.settings,
+            .weights = weights,
         };
         return options.library_folder ? text_compile(path, &options, out_model, error)
                                       : no_memory(error);
@@ -78,13 +80,30 @@ static oprun_status load_graph(app *self, const char *path, model **out_model, o
     return app_apply_settings(self, *out_model, error);
 }
 
+static oprun_status add_weights(app *self, const weight_file *file, model *target,
+                                oprun_error *error) {
+    weight_loader loader = {.plugins = self->plugins, .target = target};
+    oprun_status status = weights_load(&loader, file, error);
+    if (status == OPRUN_OK) {
+        status = weights_finish(&loader, error);
+    }
+    pool_clear(&loader.pool);
+    return status == OPRUN_OK ? model_validate(target, self->plugins, error) : status;
+}
+
 oprun_status app_load_graph(app *self, model **out_model, oprun_error *error) {
-    OPRUN_TRY(load_graph(self, self->arguments.operand, out_model, error));
+    const weight_file file = {.path = self->arguments.weights,
+                              .averaged = self->arguments.averaged};
+    OPRUN_TRY(
+        load_graph(self, self->arguments.operand, file.path ? &file : NULL, out_model, error));
+    if (file.path && !self->is_from_text) {
+        OPRUN_TRY(add_weights(self, &file, *out_model, error));
+    }
     if (self->arguments.seed >= 0) {
         (*out_model)->progress.seed = self->arguments.seed;
     }
-    return self->arguments.averaged ? model_take_average(*out_model, self->plugins, error)
-                                    : OPRUN_OK;
+    return file.averaged && !file.path ? model_take_average(*out_model, self->plugins, error)
+                                       : OPRUN_OK;
 }
 
 static oprun_status need_only(const char *option, const char *given, const char *supported,

@@ -38,6 +38,7 @@ typedef struct arguments {
     const char *output;
     const char *check;   /* the checker's options, if it is on */
     const char *predict; /* the split, or "" */
+    const char *weights;
     const char *trace;
     const char *device;
     const char *precision;

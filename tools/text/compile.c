@@ -87,7 +87,8 @@ oprun_status compile_for_weights(const compiler *outer, const char *path, model 
                     "than the limit of %d",
                     LIMIT_WEIGHTS_DEPTH);
     }
-    const text_options options = {outer->given->plugins, outer->given->library_folder, NULL};
+    const text_options options = {.plugins = outer->given->plugins,
+                                  .library_folder = outer->given->library_folder};
     compiler state = {
         .given = &options, .error = outer->error, .weights_depth = outer->weights_depth + 1};
     return compile(&state, path, out_model);

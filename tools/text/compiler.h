@@ -157,7 +157,7 @@ typedef struct compiler {
     list options; /* text_option */
     list outputs; /* text_output */
     list misfits;
-    list weight_files; /* argument */
+    list weight_files; /* weights_line */
     place first_recipe_line;
 
     list blocks;

@@ -271,7 +271,7 @@ static const struct statement_form {
     [STATEMENT_FREEZE] = {"freeze", parse_freeze, TOP_LEVEL | ANNOTATED},
     [STATEMENT_CLIP] = {"clip", parse_rule, TOP_LEVEL | ANNOTATED},
     [STATEMENT_AVERAGE] = {"average", parse_average, TOP_LEVEL | ANNOTATED},
-    [STATEMENT_WEIGHTS] = {"weights", parse_value, TOP_LEVEL},
+    [STATEMENT_WEIGHTS] = {"weights", parse_train, TOP_LEVEL},
 };
 
 /* A statement's word is an ordinary name wherever '=' or ',' follows it. */

@@ -56,7 +56,7 @@ typedef enum statement_kind {
     STATEMENT_FREEZE,    /* freeze value */
     STATEMENT_CLIP,      /* clip value */
     STATEMENT_AVERAGE,   /* average value, arguments */
-    STATEMENT_WEIGHTS,   /* weights value */
+    STATEMENT_WEIGHTS,   /* weights value, arguments */
 } statement_kind;
 
 typedef struct statement {

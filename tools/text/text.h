@@ -4,11 +4,13 @@
 
 #include "core/plugin/registry.h"
 #include "core/store/model.h"
+#include "tools/text/weight_files.h"
 
 typedef struct text_options {
     const registry *plugins;
     const char *library_folder; /* searched by `include` after the including file's own folder */
     const list *settings;       /* char: "NAME=VALUE", as given to --set; may be NULL */
+    const weight_file *weights; /* loaded after those that the text names; may be NULL */
 } text_options;
 
 /* Errors start with file:line:column. The model has passed model_validate(). */
