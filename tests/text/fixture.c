@@ -137,5 +137,6 @@ Suite *test_suite(void) {
     suite_add_tcase(suite, dump_tests());
     suite_add_tcase(suite, bundled_tests());
     suite_add_tcase(suite, robust_tests());
+    suite_add_tcase(suite, submodel_tests());
     return suite;
 }

@@ -15,6 +15,7 @@ TCase *error_tests(void);
 TCase *language_tests(void);
 TCase *option_tests(void);
 TCase *robust_tests(void);
+TCase *submodel_tests(void);
 
 test_runtime *runtime(void);
 

@@ -23,7 +23,10 @@ START_TEST(every_bundled_graph_survives_a_dump) {
     ck_assert_int_eq(glob(source_path("graphs/*.graph"), 0, NULL, &found), 0);
     ck_assert_int_eq(glob(source_path("graphs/bench/*.graph"), GLOB_APPEND, NULL, &found), 0);
     for (size_t i = 0; i < found.gl_pathc; i++) {
-        assert_round_trip(must_compile_path(found.gl_pathv[i], NULL));
+        /* That one needs a user's model, and is tested with the image reader. */
+        if (!strstr(found.gl_pathv[i], "finetune.graph")) {
+            assert_round_trip(must_compile_path(found.gl_pathv[i], NULL));
+        }
     }
     globfree(&found);
 }

@@ -215,6 +215,9 @@ oprun_status evaluate_call(compiler *state, const expression *source, term *out_
         return add_node(state, op, &given, source->where, out_value);
     }
     const shared_block *shared = find_shared(state, name);
+    if (shared && shared->from) {
+        return call_model(state, shared->from, &given, source->where, out_value);
+    }
     const block *callee = shared ? shared->callee : find_block(state, name);
     if (callee) {
         return call_block(state, callee, shared, &given, source->where, out_value);

@@ -47,6 +47,7 @@ static oprun_status build(compiler *state, const char *path, model **out_model) 
     OPRUN_TRY(finish_recipe(state));
     OPRUN_TRY(finish_names(state));
     OPRUN_TRY(model_create(json_incref(state->document), path, out_model, state->error));
+    OPRUN_TRY(store_model_weights(state, *out_model));
     OPRUN_TRY(load_weights(state, *out_model));
     if (state->tensors.count == 0 && state->options.count == 0) {
         return fail(state, "%s:1:1: the file defines no input, weight or node", path);
@@ -72,6 +73,9 @@ static oprun_status compile(compiler *state, const char *path, model **out_model
         if (state->probes[which]) {
             graph_destroy(state->probes[which]);
         }
+    }
+    LIST_EACH (submodel, from, &state->submodels) {
+        model_destroy(from->source);
     }
     json_decref(state->document);
     json_decref(state->kept);

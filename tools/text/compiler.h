@@ -110,7 +110,16 @@ typedef struct argument_list {
     int32_t count;
 } argument_list;
 
+typedef struct submodel {
+    const char *name;
+    model *source;
+    name_table entries;   /* json_t: the input, variable or node behind each of its names */
+    list names;           /* char: the keys of `entries` */
+    name_table variables; /* text_tensor: those that some call has needed */
+} submodel;
+
 typedef struct shared_block {
+    submodel *from; /* an included model; if NULL, a block with the fields below */
     const block *callee;
     argument_list given;
     scope *home;
@@ -157,6 +166,7 @@ typedef struct compiler {
     list options; /* text_option */
     list outputs; /* text_output */
     list misfits;
+    list submodels;
     list weight_files; /* weights_line */
     place first_recipe_line;
 
@@ -292,6 +302,9 @@ oprun_status store_arguments(compiler *state, const matched_arguments *matched, 
 oprun_status tensors_create(compiler *state, int32_t count, text_tensor **out_first);
 oprun_status add_node(compiler *state, const loaded_op *op, const argument_list *given, place where,
                       term *out_value);
+/* With no `name`, the statement gives the node one. */
+oprun_status emit_node(compiler *state, const loaded_op *op, const matched_arguments *matched,
+                       const char *name, place where, text_tensor **out_tensor);
 oprun_status add_named_op(compiler *state, const char *name, const argument_list *given,
                           place where, term *out_value);
 oprun_status add_constant(compiler *state, const argument *number, int32_t type,
@@ -306,6 +319,9 @@ oprun_status run_file(compiler *state, const char *path, bool is_library);
 oprun_status run_statements(compiler *state, const list *body);
 oprun_status run_input(compiler *state, const statement *line);
 oprun_status run_variable(compiler *state, const statement *line);
+/* A variable like `stored`, which must outlive the compiler. */
+oprun_status declare_stored(compiler *state, const char *name, const oprun_tensor *stored,
+                            bool is_weight, place where, text_tensor **out_tensor);
 oprun_status run_option(compiler *state, const statement *line);
 oprun_status need_option(compiler *state, const char *name, text_option **out_option);
 oprun_status finish_options(compiler *state);
@@ -319,6 +335,12 @@ oprun_status run_average(compiler *state, const statement *line);
 oprun_status finish_recipe(compiler *state);
 oprun_status run_weights(compiler *state, const statement *line);
 oprun_status load_weights(compiler *state, model *target);
+
+/* submodel.c */
+oprun_status include_model(compiler *state, const statement *line);
+oprun_status call_model(compiler *state, submodel *from, const argument_list *given, place where,
+                        term *out_value);
+oprun_status store_model_weights(compiler *state, model *target);
 
 /* compile.c */
 /* A dump of text names that text as the source of its stored tensors. */

@@ -125,7 +125,8 @@ static oprun_status declare(compiler *state, const statement *line, const char *
                             json_t **out_entry) {
     bool is_input = line->kind == STATEMENT_INPUT;
     if (state->now.scope == &state->globals && names_get(&state->final_names, name)) {
-        return fail_at(state, first_name(line)->where, "'%s' is already declared", name);
+        return fail_at(state, line->names.count > 0 ? first_name(line)->where : line->where,
+                       "'%s' is already declared", name);
     }
     text_tensor *tensor;
     OPRUN_TRY(tensors_create(state, 1, &tensor));
@@ -231,4 +232,15 @@ oprun_status run_variable(compiler *state, const statement *line) {
         TRY_AT(add_initialiser(state, line->value, &shape, entry), state, line->value->where);
     }
     return scope_assign(state, name, value);
+}
+
+oprun_status declare_stored(compiler *state, const char *name, const oprun_tensor *stored,
+                            bool is_weight, place where, text_tensor **out_tensor) {
+    const statement line = {.kind = is_weight ? STATEMENT_PARAM : STATEMENT_BUFFER, .where = where};
+    json_t *entry;
+    OPRUN_TRY(declare(state, &line, name, &(declared_shape){.sizes = *stored}, out_tensor, &entry));
+    for (int32_t which = 0; which < 2; which++) {
+        value_of((*out_tensor)->probes[which])->given = stored->data;
+    }
+    return OPRUN_OK;
 }

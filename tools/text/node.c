@@ -112,8 +112,8 @@ static oprun_status infer(compiler *state, node_spec spec, const matched_argumen
     return status;
 }
 
-static oprun_status emit(compiler *state, const loaded_op *op, const matched_arguments *matched,
-                         place where, text_tensor **out_tensor) {
+oprun_status emit_node(compiler *state, const loaded_op *op, const matched_arguments *matched,
+                       const char *name, place where, text_tensor **out_tensor) {
     const signature callee = {.name = op->about.name, .attrs = op->about.attrs};
     node_spec spec = {.op = op};
     text_tensor *outputs;
@@ -131,6 +131,7 @@ static oprun_status emit(compiler *state, const loaded_op *op, const matched_arg
     OPRUN_TRY(join_text(state, stem, *stem ? "." : "", op->about.name, &outputs->name));
     const expression *whole = state->now.line ? state->now.line->value : NULL;
     spec.name = *stem && whole && whole->where.at == where.at ? stem : outputs->name;
+    spec.name = name ? name : spec.name;
 
     OPRUN_TRY(add_part(state, section(state, "nodes"), NULL, &entry));
     OPRUN_TRY(put(state, entry, "op", json_string(op->about.name)));
@@ -152,7 +153,7 @@ oprun_status add_node(compiler *state, const loaded_op *op, const argument_list 
     matched_arguments matched;
     OPRUN_TRY(match_arguments(state, &callee, given, &matched));
     *out_value = (term){.kind = TERM_TENSOR};
-    return emit(state, op, &matched, where, &out_value->tensor);
+    return emit_node(state, op, &matched, NULL, where, &out_value->tensor);
 }
 
 oprun_status add_named_op(compiler *state, const char *name, const argument_list *given,
@@ -222,7 +223,7 @@ oprun_status add_constant(compiler *state, const argument *number, int32_t type,
     TRY_MEMORY(state, matched.attrs);
     TRY_AT(registry_need_op(state->given->plugins, "constant", &op, state->error), state, where);
     TRY_AT(constant_attributes(state, op, number->value, type, matched.attrs), state, where);
-    TRY_AT(emit(state, op, &matched, where, out_tensor), state, where);
+    TRY_AT(emit_node(state, op, &matched, NULL, where, out_tensor), state, where);
     if (number->value.option) {
         (*out_tensor)->name = number->value.option->name;
     }

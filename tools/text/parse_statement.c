@@ -116,6 +116,15 @@ static oprun_status parse_value(parser *reader, statement *line) {
     return parse_into(reader, parse_expression, &line->value);
 }
 
+static oprun_status parse_include(parser *reader, statement *line) {
+    OPRUN_TRY(parse_value(reader, line));
+    if (reader->current.kind != TOKEN_NAME || strcmp(reader->current.text, "as") != 0) {
+        return OPRUN_OK;
+    }
+    OPRUN_TRY(parser_advance(reader));
+    return parse_one_name(reader, line);
+}
+
 static oprun_status parse_if(parser *reader, statement *line) {
     OPRUN_TRY(parse_value(reader, line));
     OPRUN_TRY(parse_braced(reader, &line->body));
@@ -259,7 +268,7 @@ static const struct statement_form {
     [STATEMENT_FOR] = {"for", parse_for, 0},
     [STATEMENT_RETURN] = {"return", parse_return, 0},
     [STATEMENT_ASSERT] = {"assert", parse_assert, 0},
-    [STATEMENT_INCLUDE] = {"include", parse_value, TOP_LEVEL},
+    [STATEMENT_INCLUDE] = {"include", parse_include, TOP_LEVEL | BINDS},
     [STATEMENT_OPTION] = {"option", parse_option, TOP_LEVEL | BINDS | ANNOTATED},
     [STATEMENT_INPUT] = {"input", parse_input, TOP_LEVEL | BINDS | ANNOTATED},
     [STATEMENT_BLOCK] = {"block", parse_block, TOP_LEVEL},

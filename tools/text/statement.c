@@ -137,10 +137,17 @@ static bool exists(const char *path) {
 }
 
 static oprun_status run_include(compiler *state, const statement *line) {
+    if (line->names.count > 0) {
+        return include_model(state, line);
+    }
     const source_file *from = line->where.file;
     const char *library = state->given->library_folder;
     term name;
     OPRUN_TRY(evaluate_as(state, line->value, TERM_STRING, "the file to include", &name));
+    if (path_has_suffix(name.text, ".onnx") || path_has_suffix(name.text, ".bin")) {
+        return fail(state, "a model needs a name to be called by, as in: include \"%s\" as trunk",
+                    name.text);
+    }
     /* Spelt from the including file's path, so that messages name it as the user would. */
     int folder_length = *name.text == '/' ? 0 : (int)(path_leaf(from->path) - from->path);
     const char *beside = pool_format(&state->pool, "%.*s%s", folder_length, from->path, name.text);

@@ -44,7 +44,7 @@ typedef enum statement_kind {
     STATEMENT_FOR,       /* for names in value { body } */
     STATEMENT_RETURN,    /* return value */
     STATEMENT_ASSERT,    /* assert value, other */
-    STATEMENT_INCLUDE,   /* include value */
+    STATEMENT_INCLUDE,   /* include value as name */
     STATEMENT_OPTION,    /* option name = value, arguments  # comment */
     STATEMENT_INPUT,     /* input name other[arguments] */
     STATEMENT_BLOCK,     /* block name(arguments) { body } */
