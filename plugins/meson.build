@@ -16,6 +16,7 @@ plugin_specs = {}
 subdir('kit')
 foreach folder : [
   'bn', 'clip', 'conv', 'dropout', 'elementwise', 'embedding', 'fc', 'fill', 'idx', 'images',
+  'layer_norm',
   'losses', 'metrics', 'npy', 'optimizers', 'pool', 'rank_loss', 'reduce', 'schedule', 'shape',
   'swa', 'synthetic', 'tables', 'xent',
 ]

@@ -1,6 +1,7 @@
 /* clamp and its gradient. */
 #include "elementwise.h"
 #include "kit/rules.h"
+#include "kit/split.h"
 
 enum {
     ATTR_LOW,
@@ -11,9 +12,9 @@ static oprun_status shape(const oprun_node *node, oprun_tensor *const *outputs,
                           oprun_error *error) {
     double low = node->attrs[ATTR_LOW].real;
     double high = node->attrs[ATTR_HIGH].real;
-    if (!(low <= high)) {
-        return oprun_fail(error, OPRUN_INVALID, "low is %g and high is %g; low must not be higher",
-                          low, high);
+    if (isnan(low) || isnan(high)) {
+        return oprun_fail(error, OPRUN_INVALID, "low is %g and high is %g; neither may be NaN", low,
+                          high);
     }
     return kit_shape_like_all(node, outputs, error);
 }
@@ -37,8 +38,8 @@ const oprun_op clamp_op = {
     .size = sizeof(oprun_op),
     .flags = OPRUN_OP_SATURATES,
     .name = "clamp",
-    .help = "x, kept from low to high; beyond them its gradient is 0.",
-    .inputs = KIT_PORTS({.name = "x", .types = OPRUN_FLOATS}),
+    .help = "x, kept from low to high; beyond them its gradient is 0. If low is higher, high.",
+    .inputs = KIT_PORTS({.name = "x", .types = TYPES_NUMBERS}),
     .outputs = KIT_PORTS({.name = "y"}),
     .attrs = attrs,
     .shape = shape,
@@ -61,14 +62,34 @@ static double bound(const oprun_call *call, int32_t attr) {
     return call->inputs[0]->type == OPRUN_F64 ? value : (double)(float)value;
 }
 
+/* The value of an integer type that is nearest to a whole or infinite number. */
+static int64_t nearest_in(int32_t type, double whole) {
+    return kit_min(kit_max(oprun_truncate(whole), kit_least_integer(type)),
+                   kit_greatest_integer(type));
+}
+
+static void clamp_integers(const oprun_call *call) {
+    const oprun_tensor *x = call->inputs[0];
+    int64_t low = nearest_in(x->type, ceil(call->attrs[ATTR_LOW].real));
+    int64_t high = nearest_in(x->type, floor(call->attrs[ATTR_HIGH].real));
+    for (int64_t index = 0, count = oprun_count(x); index < count; index++) {
+        kit_store_integer(call->outputs[0], index,
+                          kit_min(kit_max(oprun_load_integer(x, index), low), high));
+    }
+}
+
 static oprun_status run(const oprun_call *call, oprun_error *error) {
     (void)error;
+    if (!oprun_is_float(call->inputs[0]->type)) {
+        clamp_integers(call);
+        return OPRUN_OK;
+    }
     bool is_gradient = call->node->input_count == 2;
     double low = bound(call, ATTR_LOW);
     double high = bound(call, ATTR_HIGH);
     for (int64_t index = 0, count = oprun_count(call->outputs[0]); index < count; index++) {
         double x = oprun_load(call->inputs[is_gradient], index);
-        double y = x < low ? low : x > high ? high : x;
+        double y = x < low ? fmin(low, high) : x > high ? high : x;
         if (is_gradient) {
             y = x < low || x > high ? 0 : oprun_load(call->inputs[0], index);
         }

@@ -45,7 +45,7 @@ static oprun_status cast_run(const oprun_call *call, oprun_error *error) {
         if (oprun_is_float(x->type) || oprun_is_float(y->type)) {
             oprun_store(y, index, oprun_load(x, index));
         } else {
-            store_integer(y, index, oprun_load_integer(x, index));
+            kit_store_integer(y, index, oprun_load_integer(x, index));
         }
     }
     return OPRUN_OK;

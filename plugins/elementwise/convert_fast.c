@@ -1,5 +1,6 @@
-/* The casts that a training step meets: pixels to f32, f32 to itself, and f32 to and from the half
- * types. They give the bits of the scalar conversions in oprun/element.h, but for a NaN's payload.
+/* The casts that a training step meets: pixels and masks to f32, f32 to itself, and f32 to and from
+ * the half types. They give the bits of the scalar conversions in oprun/element.h, but for a NaN's
+ * payload.
  */
 #include "elementwise.h"
 #include "kit/split.h"
@@ -13,7 +14,7 @@ static bool cast_query(const oprun_node *node, oprun_needs *out_needs) {
     int32_t to = node->outputs[0]->type;
     kit_ask_layout(node, node->inputs[0]->layout, out_needs);
     out_needs->is_view = from == to;
-    return to == OPRUN_F32 ? from == OPRUN_U8 || from == OPRUN_F32 || oprun_is_half(from)
+    return to == OPRUN_F32 ? oprun_type_bytes(from) == 1 || from == OPRUN_F32 || oprun_is_half(from)
                            : from == OPRUN_F32 && oprun_is_half(to);
 }
 
@@ -72,7 +73,7 @@ VEC_INLINE narrow_vec to_bf16(vec value) {
 VEC_INLINE int64_t widen_vectors(int32_t from, const void *x, float *y, int64_t index,
                                  int64_t end) {
     for (; index + VEC_WIDTH <= end; index += VEC_WIDTH) {
-        if (from == OPRUN_U8) {
+        if (from == OPRUN_U8 || from == OPRUN_BOOL) {
             ivec bytes = load_bytes((const uint8_t *)x + index);
             vec_store(y + index, __builtin_convertvector(bytes, vec));
         } else {

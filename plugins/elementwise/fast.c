@@ -2,7 +2,8 @@
  * operand is either contiguous or constant along a row; each op adds only its formula. */
 #include "elementwise.h"
 #include "kit/split.h"
-#include "kit/vec_math.h"
+#include "kit/vec_activations.h"
+#include "vec_operators.h"
 
 typedef struct operand {
     const float *data;
@@ -10,15 +11,21 @@ typedef struct operand {
     int64_t row_step;
 } operand;
 
+typedef struct float_parameters {
+    float first;
+    float second;
+} float_parameters;
+
 typedef struct block {
     float *y;
     operand a;
     operand b;
     int64_t rows;
     int64_t columns;
+    float_parameters with;
 } block;
 
-typedef vec (*vec_formula)(vec a, vec b);
+typedef vec (*vec_formula)(vec a, vec b, float_parameters with);
 
 VEC_INLINE void fill_rows(block at, vec_formula formula, bool constant_a, bool constant_b) {
     for (int64_t row = 0; row < at.rows; row++) {
@@ -30,12 +37,12 @@ VEC_INLINE void fill_rows(block at, vec_formula formula, bool constant_a, bool c
         int64_t column = 0;
         for (; column + VEC_WIDTH <= at.columns; column += VEC_WIDTH) {
             vec_store(y + column, formula(constant_a ? first_a : vec_load(a + column),
-                                          constant_b ? first_b : vec_load(b + column)));
+                                          constant_b ? first_b : vec_load(b + column), at.with));
         }
         int left = (int)(at.columns - column);
         if (left > 0) {
             vec last = formula(constant_a ? first_a : vec_load_part(a + column, left),
-                               constant_b ? first_b : vec_load_part(b + column, left));
+                               constant_b ? first_b : vec_load_part(b + column, left), at.with);
             vec_store_part(y + column, last, left);
         }
     }
@@ -54,6 +61,7 @@ VEC_INLINE void fill_block(block at, vec_formula formula, bool broadcasts) {
 
 typedef struct job {
     kit_walk walk;
+    float_parameters with;
     void (*fill)(const block *at);
 } job;
 
@@ -73,6 +81,7 @@ static void apply_range(const oprun_call *call, int64_t first, int64_t end, void
             .a = operand_at(walk, 0, call->inputs[0], index),
             .b = operand_at(walk, 1, call->inputs[call->node->input_count - 1], index),
             .rows = 1,
+            .with = work->with,
             .columns = kit_min(width - index % width, end - index),
         };
         if (at.columns == width) {
@@ -88,42 +97,18 @@ static void apply_range(const oprun_call *call, int64_t first, int64_t end, void
 static oprun_status apply(const oprun_call *call, void (*fill)(const block *at)) {
     const oprun_tensor *y = call->outputs[0];
     const oprun_tensor *last = call->inputs[call->node->input_count - 1];
-    job work = {broadcast_walk(y, call->inputs[0], last), fill};
+    parameters with = parameters_of(call->node);
+    job work = {
+        broadcast_walk(y, call->inputs[0], last), {(float)with.first, (float)with.second}, fill};
     kit_for_ranges(call, oprun_count(y), KIT_GRAIN, apply_range, &work);
     return OPRUN_OK;
 }
 
-/* Whether, in the layouts asked for, every input is contiguous or constant along y's rows. */
-static bool rows_line_up(const oprun_node *node, const oprun_needs *needs) {
-    oprun_tensor y = *node->outputs[0];
-    y.layout = needs->output_layouts[0];
-    for (int32_t index = 0; index < node->input_count; index++) {
-        oprun_tensor input = *node->inputs[index];
-        input.layout = needs->input_layouts[index];
-        if (broadcast_walk(&y, &input, &input).steps[0][0] > 1) {
-            return false;
-        }
-    }
-    return true;
-}
-
-static bool query(const oprun_node *node, oprun_needs *out_needs) {
-    kit_ask_layout(node, kit_arriving_layout(node), out_needs);
-    if (!rows_line_up(node, out_needs)) {
-        kit_ask_layout(node, OPRUN_PLAIN, out_needs);
-    }
-    for (int32_t index = 0; index < node->input_count && index < 64; index++) {
-        if (oprun_same_shape(node->inputs[index], node->outputs[0])) {
-            out_needs->may_overwrite |= (uint64_t)1 << index;
-        }
-    }
-    return node->outputs[0]->type == OPRUN_F32;
-}
-
-/* NOLINTBEGIN(bugprone-macro-parentheses): `first` and `second` name parameters. */
-#define DEFINE_KERNEL(id, first, second, formula, broadcasts)                                      \
-    VEC_INLINE vec id##_formula(vec first, vec second) {                                           \
-        (void)second;                                                                              \
+/* NOLINTBEGIN(bugprone-macro-parentheses): `left` and `right` name parameters. */
+#define DEFINE_KERNEL(id, left, right, formula, broadcasts)                                        \
+    VEC_INLINE vec id##_formula(vec left, vec right, float_parameters with) {                      \
+        (void)right;                                                                               \
+        (void)with;                                                                                \
         return formula;                                                                            \
     }                                                                                              \
     static void id##_fill(const block *at) {                                                       \
@@ -133,18 +118,27 @@ static bool query(const oprun_node *node, oprun_needs *out_needs) {
         (void)error;                                                                               \
         return apply(call, id##_fill);                                                             \
     }                                                                                              \
-    const oprun_kernel KIT_NAME(id##_fast) = {KIT_FAST_KERNEL(#id), .query = query,                \
+    const oprun_kernel KIT_NAME(id##_fast) = {KIT_FAST_KERNEL(#id), .query = broadcast_query,      \
                                               .run = id##_run};
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-#define DEFINE_FUNCTION(id, saved, casting, help, forward, fast_forward, backward, fast_backward)  \
+#define DEFINE_FUNCTION(id, saved, casting, takes, attributes, help, forward, fast_forward,        \
+                        backward, fast_backward)                                                   \
     DEFINE_KERNEL(id, x, unused, fast_forward, false)                                              \
     DEFINE_KERNEL(id##_grad, dy, saved, fast_backward, false)
-#define DEFINE_OPERATOR(id, help, on_reals, on_integers) DEFINE_KERNEL(id, a, b, on_reals, true)
+#define DEFINE_OPERATOR(id, role, attributes, help, on_reals, on_vectors, on_integers)             \
+    DEFINE_KERNEL(id, a, b, on_vectors, true)
+#define DEFINE_SLOPE(id, on_reals, on_vectors) DEFINE_KERNEL(id, a, b, on_vectors, true)
 
 ELEMENTWISE_FUNCTIONS(DEFINE_FUNCTION)
 ELEMENTWISE_OPERATORS(DEFINE_OPERATOR)
+ELEMENTWISE_SLOPES(DEFINE_SLOPE)
 DEFINE_KERNEL(neg, x, unused, -x, false)
+DEFINE_KERNEL(pow, a, b, vec_pow(a, b), true)
+DEFINE_KERNEL(clamp, x, unused,
+              vec_at_most(vec_at_least(x, vec_splat(with.first)), vec_splat(with.second)), false)
+DEFINE_KERNEL(clamp_grad, dy, x, vec_select((x < with.first) | (x > with.second), vec_splat(0), dy),
+              false)
 
 /* Reads every term of a vector before it writes, so y may lie over any of them. */
 static void sum_range(const oprun_call *call, int64_t first, int64_t end, void *context) {
@@ -170,4 +164,5 @@ static oprun_status sum_run(const oprun_call *call, oprun_error *error) {
     return OPRUN_OK;
 }
 
-const oprun_kernel KIT_NAME(sum_fast) = {KIT_FAST_KERNEL("sum"), .query = query, .run = sum_run};
+const oprun_kernel KIT_NAME(sum_fast) = {KIT_FAST_KERNEL("sum"), .query = broadcast_query,
+                                         .run = sum_run};

@@ -9,14 +9,18 @@
 static const oprun_op *const ops[] = {
     ELEMENTWISE_OPERATORS(LIST_OP)
     ELEMENTWISE_FUNCTIONS(LIST_FUNCTION_OPS)
+    ELEMENTWISE_SLOPES(LIST_OP)
+    &pow_op, &equal_op, &where_op,
     &neg_op, &sum_op, &cast_op, &lookup_op, &clamp_op, &clamp_grad_op, NULL,
 };
 
 static const oprun_kernel *const kernels[] = {
     ELEMENTWISE_OPERATORS(LIST_KERNELS)
     ELEMENTWISE_FUNCTIONS(LIST_FUNCTION_KERNELS)
+    ELEMENTWISE_SLOPES(LIST_KERNELS)
+    LIST_KERNELS(pow, ) LIST_KERNELS(equal, ) LIST_KERNELS(where, )
     LIST_KERNELS(neg, ) LIST_KERNELS(sum, ) LIST_KERNELS(cast, ) &lookup_reference,
-    &clamp_reference, &clamp_grad_reference, NULL,
+    LIST_FUNCTION_KERNELS(clamp, ) NULL,
 };
 /* clang-format on */
 

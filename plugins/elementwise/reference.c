@@ -1,24 +1,26 @@
 /* Reference kernels of the arithmetic ops: one element at a time, in double. */
 #include "elementwise.h"
+#include "functions.h"
 
-typedef double (*real_formula)(double a, double b);
-typedef uint64_t (*integer_formula)(uint64_t a, uint64_t b);
+typedef double (*real_formula)(double a, double b, parameters with);
+typedef uint64_t (*integer_formula)(uint64_t a, uint64_t b, parameters with);
 
 static oprun_status apply(const oprun_call *call, real_formula on_reals,
                           integer_formula on_integers) {
     const oprun_tensor *a = call->inputs[0];
     const oprun_tensor *b = call->inputs[call->node->input_count - 1];
     const oprun_tensor *y = call->outputs[0];
+    parameters with = parameters_of(call->node);
     kit_walk walk = broadcast_walk(y, a, b);
     for (int64_t index = 0, count = oprun_count(y); index < count; index++) {
         int64_t in_a = kit_walk_offset(&walk, 0, index);
         int64_t in_b = kit_walk_offset(&walk, 1, index);
-        if (on_integers && !oprun_is_float(y->type)) {
+        if (on_integers && !oprun_is_float(a->type) && !oprun_is_float(b->type)) {
             uint64_t value = on_integers((uint64_t)oprun_load_integer(a, in_a),
-                                         (uint64_t)oprun_load_integer(b, in_b));
-            store_integer(y, index, (int64_t)value);
+                                         (uint64_t)oprun_load_integer(b, in_b), with);
+            kit_store_integer(y, index, (int64_t)value);
         } else {
-            oprun_store(y, index, on_reals(oprun_load(a, in_a), oprun_load(b, in_b)));
+            oprun_store(y, index, on_reals(oprun_load(a, in_a), oprun_load(b, in_b), with));
         }
     }
     return OPRUN_OK;
@@ -30,11 +32,29 @@ static uint64_t quotient(uint64_t a, uint64_t b) {
     return (int64_t)b == -1 ? 0 - a : (uint64_t)((int64_t)a / (int64_t)b);
 }
 
+static uint64_t integer_remainder(uint64_t a, uint64_t b, bool is_fmod) {
+    uint64_t rest = a - quotient(a, b) * b;
+    return !is_fmod && rest != 0 && ((int64_t)rest < 0) != ((int64_t)b < 0) ? rest + b : rest;
+}
+
+/* A negative power is a fraction, which rounds toward zero, unless the base is 1 or -1. */
+static uint64_t integer_power(uint64_t base, uint64_t exponent) {
+    if ((int64_t)exponent < 0 && base != 1 && (int64_t)base != -1) {
+        return 0;
+    }
+    uint64_t power = 1;
+    for (; exponent > 0; exponent /= 2) {
+        power *= exponent % 2 ? base : 1;
+        base *= base;
+    }
+    return power;
+}
+
 /* Integers have no inf to answer a division by zero with. */
 static oprun_status check_divisor(const oprun_call *call, oprun_error *error) {
-    const oprun_tensor *b = call->inputs[1];
-    if (!oprun_is_op(call->node, "div") || oprun_is_float(b->type) ||
-        oprun_count(call->outputs[0]) == 0) {
+    const oprun_tensor *b = call->inputs[call->node->input_count - 1];
+    bool divides = oprun_is_op(call->node, "div") || oprun_is_op(call->node, "mod");
+    if (!divides || oprun_is_float(b->type) || oprun_count(call->outputs[0]) == 0) {
         return OPRUN_OK;
     }
     for (int64_t index = 0, count = oprun_count(b); index < count; index++) {
@@ -47,39 +67,47 @@ static oprun_status check_divisor(const oprun_call *call, oprun_error *error) {
     return OPRUN_OK;
 }
 
-/* NOLINTBEGIN(bugprone-macro-parentheses): `first` and `second` name parameters. */
-#define DEFINE_KERNEL(id, first, second, formula)                                                  \
-    static double id##_real(double first, double second) {                                         \
-        (void)second;                                                                              \
+/* NOLINTBEGIN(bugprone-macro-parentheses): `left` and `right` name parameters. */
+#define DEFINE_FORMULA(type, name, left, right, formula)                                           \
+    static type name(type left, type right, parameters with) {                                     \
+        (void)right;                                                                               \
+        (void)with;                                                                                \
         return formula;                                                                            \
-    }                                                                                              \
-    static oprun_status id##_run(const oprun_call *call, oprun_error *error) {                     \
-        (void)error;                                                                               \
-        return apply(call, id##_real, NULL);                                                       \
-    }                                                                                              \
-    const oprun_kernel id##_reference = {KIT_REFERENCE_KERNEL(#id), .run = id##_run};
+    }
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-#define DEFINE_FUNCTION(id, saved, casting, help, forward, fast_forward, backward, fast_backward)  \
-    DEFINE_KERNEL(id, x, unused, forward)                                                          \
-    DEFINE_KERNEL(id##_grad, dy, saved, backward)
-
-#define DEFINE_OPERATOR(id, help, on_reals, on_integers)                                           \
-    static double id##_real(double a, double b) {                                                  \
-        return on_reals;                                                                           \
-    }                                                                                              \
-    static uint64_t id##_integer(uint64_t a, uint64_t b) {                                         \
-        return on_integers;                                                                        \
-    }                                                                                              \
+#define DEFINE_KERNEL(id, left, right, formula, on_integers)                                       \
+    DEFINE_FORMULA(double, id##_real, left, right, formula)                                        \
     static oprun_status id##_run(const oprun_call *call, oprun_error *error) {                     \
         OPRUN_TRY(check_divisor(call, error));                                                     \
-        return apply(call, id##_real, id##_integer);                                               \
+        return apply(call, id##_real, on_integers);                                                \
     }                                                                                              \
     const oprun_kernel id##_reference = {KIT_REFERENCE_KERNEL(#id), .run = id##_run};
+
+#define INTEGER_FORM_FLOATS(id) NULL
+#define INTEGER_FORM_NUMBERS(id) id##_integer
+
+#define DEFINE_FUNCTION(id, saved, casting, takes, attributes, help, forward, fast_forward,        \
+                        backward, fast_backward)                                                   \
+    DEFINE_KERNEL(id, x, unused, forward, INTEGER_FORM_##takes(id))                                \
+    DEFINE_KERNEL(id##_grad, dy, saved, backward, NULL)
+
+#define DEFINE_OPERATOR(id, role, attributes, help, on_reals, on_vectors, on_integers)             \
+    DEFINE_FORMULA(uint64_t, id##_integer, a, b, on_integers)                                      \
+    DEFINE_KERNEL(id, a, b, on_reals, id##_integer)
+
+#define DEFINE_SLOPE(id, on_reals, on_vectors) DEFINE_KERNEL(id, a, b, on_reals, NULL)
+
+DEFINE_FORMULA(uint64_t, abs_integer, x, unused, (int64_t)x < 0 ? 0 - x : x)
+DEFINE_FORMULA(uint64_t, relu_integer, x, unused, (int64_t)x < 0 ? 0 : x)
+DEFINE_FORMULA(uint64_t, neg_integer, x, unused, 0 - x)
+DEFINE_FORMULA(uint64_t, pow_integer, a, b, integer_power(a, b))
 
 ELEMENTWISE_FUNCTIONS(DEFINE_FUNCTION)
 ELEMENTWISE_OPERATORS(DEFINE_OPERATOR)
-DEFINE_KERNEL(neg, x, unused, -x)
+ELEMENTWISE_SLOPES(DEFINE_SLOPE)
+DEFINE_KERNEL(neg, x, unused, -x, neg_integer)
+DEFINE_KERNEL(pow, a, b, pow(a, b), pow_integer)
 
 static oprun_status sum_run(const oprun_call *call, oprun_error *error) {
     (void)error;
@@ -96,7 +124,7 @@ static oprun_status sum_run(const oprun_call *call, oprun_error *error) {
             for (int32_t term = 0; term < call->node->input_count; term++) {
                 total += (uint64_t)oprun_load_integer(call->inputs[term], index);
             }
-            store_integer(y, index, (int64_t)total);
+            kit_store_integer(y, index, (int64_t)total);
         }
     }
     return OPRUN_OK;

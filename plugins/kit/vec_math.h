@@ -5,6 +5,8 @@
 
 #include "kit/vec.h"
 
+#include <stdbool.h>
+
 /* For bit patterns: shifts and sums wrap. */
 typedef uint32_t uvec __attribute__((vector_size(VEC_WIDTH * 4)));
 
@@ -31,6 +33,26 @@ VEC_INLINE vec vec_at_most(vec value, vec limit) {
     return _mm256_min_ps(limit, value);
 #else
     return vec_select(value > limit, limit, value);
+#endif
+}
+
+VEC_INLINE ivec vec_is_nan(vec value) {
+    return (ivec)vec_abs(value) > 0x7f800000;
+}
+
+/* The larger of a and b; a NaN in either wins. */
+VEC_INLINE vec vec_maximum(vec a, vec b) {
+    return vec_select(vec_is_nan(b), b, vec_at_least(a, b));
+}
+
+/* Whether a comparison holds in some lane. */
+VEC_INLINE bool vec_any(ivec mask) {
+#if VEC_WIDTH == 16
+    return _mm512_movepi32_mask((__m512i)mask) != 0;
+#elif VEC_WIDTH == 8
+    return _mm256_movemask_ps((vec)mask) != 0;
+#else
+    return (mask[0] | mask[1] | mask[2] | mask[3]) != 0;
 #endif
 }
 

@@ -37,6 +37,19 @@ VEC_INLINE wide widen_upto(const float *source, int64_t left) {
     return widen(vec_load_upto(source, left));
 }
 
+/* Rounds each lane to f32. */
+VEC_INLINE vec wide_narrow(wide value) {
+#if VEC_WIDTH == 16
+    return _mm512_insertf32x8(_mm512_castps256_ps512(_mm512_cvtpd_ps(value.low)),
+                              _mm512_cvtpd_ps(value.high), 1);
+#elif VEC_WIDTH == 8
+    return _mm256_set_m128(_mm256_cvtpd_ps(value.high), _mm256_cvtpd_ps(value.low));
+#else
+    return (vec){(float)value.low[0], (float)value.low[1], (float)value.high[0],
+                 (float)value.high[1]};
+#endif
+}
+
 /* a * b + c, rounded once where the instruction set can. */
 VEC_INLINE wide wide_fma(wide a, wide b, wide c) {
 #if VEC_WIDTH == 16

@@ -1,9 +1,13 @@
 #include "reduce.h"
 
 static const oprun_op *const ops[] = {
-    &reduce_sum_op, &reduce_sum_grad_op, &reduce_mean_op, &reduce_mean_grad_op,
-    &softmax_op,    &softmax_grad_op,    &magnitude_op,   &norm_op,
-    NULL,
+    &reduce_sum_op,       &reduce_sum_grad_op,
+    &reduce_mean_op,      &reduce_mean_grad_op,
+    &softmax_op,          &softmax_grad_op,
+    &magnitude_op,        &norm_op,
+    &reduce_dot_op,       &reduce_max_op,
+    &argmax_op,           &log_softmax_op,
+    &log_softmax_grad_op, NULL,
 };
 
 #define KERNELS(id) &id##_reference, KIT_KERNELS(id##_fast)
@@ -13,6 +17,11 @@ static const oprun_kernel *const kernels[] = {
     KERNELS(reduce_sum_grad),
     KERNELS(reduce_mean),
     KERNELS(reduce_mean_grad),
+    KERNELS(reduce_dot),
+    KERNELS(reduce_max),
+    KERNELS(argmax),
+    KERNELS(log_softmax),
+    KERNELS(log_softmax_grad),
     KERNELS(softmax),
     KERNELS(softmax_grad),
     KERNELS(magnitude),
@@ -20,14 +29,17 @@ static const oprun_kernel *const kernels[] = {
     NULL,
 };
 
+static const oprun_fusion *const fusions[] = {&reduce_dot_fusion, NULL};
+
 const oprun_plugin *oprun_plugin_entry(void) {
     static const oprun_plugin plugin = {
         .size = sizeof plugin,
         .abi = OPRUN_ABI,
         .name = "reduce",
-        .help = "Sums, means, softmax, magnitudes and norms.",
+        .help = "Sums, means, maxima, softmax, magnitudes and norms.",
         .ops = ops,
         .kernels = kernels,
+        .fusions = fusions,
     };
     return &plugin;
 }

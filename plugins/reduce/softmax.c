@@ -1,4 +1,4 @@
-/* softmax: op, gradient op and reference kernels. */
+/* softmax and log_softmax: ops, gradient ops and reference kernels. */
 #include "reduce.h"
 
 static oprun_status softmax_shape(const oprun_node *node, oprun_tensor *const *outputs,
@@ -11,8 +11,8 @@ static oprun_status softmax_gradient(oprun_builder *builder, const oprun_node *n
                                      const oprun_tensor *const *output_gradients,
                                      const oprun_tensor **out_input_gradients, oprun_error *error) {
     (void)error;
-    out_input_gradients[0] =
-        OPRUN_EMIT(builder, "softmax_grad", node, output_gradients[0], node->outputs[0]);
+    const char *op = is_logarithmic(node) ? "log_softmax_grad" : "softmax_grad";
+    out_input_gradients[0] = OPRUN_EMIT(builder, op, node, output_gradients[0], node->outputs[0]);
     return OPRUN_OK;
 }
 
@@ -35,6 +35,26 @@ const oprun_op softmax_op = {
 const oprun_op softmax_grad_op = {
     .size = sizeof(oprun_op),
     .name = "softmax_grad",
+    .inputs = KIT_PORTS({.name = "dy", .types = OPRUN_FLOATS}, {.name = "y"}),
+    .outputs = KIT_PORTS({.name = "dx"}),
+    .attrs = attrs,
+    .shape = softmax_shape,
+};
+
+const oprun_op log_softmax_op = {
+    .size = sizeof(oprun_op),
+    .name = "log_softmax",
+    .help = "The logarithm of softmax, without its underflow. A -inf stays.",
+    .inputs = KIT_PORTS({.name = "x", .types = OPRUN_FLOATS}),
+    .outputs = KIT_PORTS({.name = "y", .flags = OPRUN_PORT_MASK}),
+    .attrs = attrs,
+    .shape = softmax_shape,
+    .gradient = softmax_gradient,
+};
+
+const oprun_op log_softmax_grad_op = {
+    .size = sizeof(oprun_op),
+    .name = "log_softmax_grad",
     .inputs = KIT_PORTS({.name = "dy", .types = OPRUN_FLOATS}, {.name = "y"}),
     .outputs = KIT_PORTS({.name = "dx"}),
     .attrs = attrs,
@@ -65,8 +85,10 @@ static void forward_line(const oprun_call *call, int64_t first, int64_t end, int
     for (int64_t index = first; index < end; index += step) {
         total += exp(oprun_load(x, index) - largest);
     }
+    bool is_log = is_logarithmic(call->node);
     for (int64_t index = first; index < end; index += step) {
-        oprun_store(call->outputs[0], index, exp(oprun_load(x, index) - largest) / total);
+        double shifted = oprun_load(x, index) - largest;
+        oprun_store(call->outputs[0], index, is_log ? shifted - log(total) : exp(shifted) / total);
     }
 }
 
@@ -82,6 +104,18 @@ static void backward_line(const oprun_call *call, int64_t first, int64_t end, in
     }
 }
 
+static void log_backward_line(const oprun_call *call, int64_t first, int64_t end, int64_t step) {
+    const oprun_tensor *dy = call->inputs[0];
+    double total = 0;
+    for (int64_t index = first; index < end; index += step) {
+        total += oprun_load(dy, index);
+    }
+    for (int64_t index = first; index < end; index += step) {
+        double chance = exp(oprun_load(call->inputs[1], index));
+        oprun_store(call->outputs[0], index, oprun_load(dy, index) - chance * total);
+    }
+}
+
 static oprun_status forward_run(const oprun_call *call, oprun_error *error) {
     (void)error;
     return for_each_line(call, forward_line);
@@ -89,9 +123,13 @@ static oprun_status forward_run(const oprun_call *call, oprun_error *error) {
 
 static oprun_status backward_run(const oprun_call *call, oprun_error *error) {
     (void)error;
-    return for_each_line(call, backward_line);
+    return for_each_line(call, is_logarithmic(call->node) ? log_backward_line : backward_line);
 }
 
 const oprun_kernel softmax_reference = {KIT_REFERENCE_KERNEL("softmax"), .run = forward_run};
 const oprun_kernel softmax_grad_reference = {KIT_REFERENCE_KERNEL("softmax_grad"),
                                              .run = backward_run};
+const oprun_kernel log_softmax_reference = {KIT_REFERENCE_KERNEL("log_softmax"),
+                                            .run = forward_run};
+const oprun_kernel log_softmax_grad_reference = {KIT_REFERENCE_KERNEL("log_softmax_grad"),
+                                                 .run = backward_run};

@@ -1,5 +1,5 @@
-/* Fast softmax and its gradient, along any axis and in either layout. An element is written only
- * after its last read, so the output may lie over an input. */
+/* Fast softmax, log_softmax and their gradients, along any axis and in either layout. An element is
+ * written only after its last read, so the output may lie over an input. */
 #include "kit/vec_math.h"
 #include "reduce.h"
 
@@ -41,7 +41,7 @@ VEC_INLINE vec load_logits(const float *x, lines at, int64_t index) {
                       vec_splat(-INFINITY));
 }
 
-static void forward_lines(const oprun_call *call, lines at) {
+static void forward_lines(const oprun_call *call, lines at, bool is_log) {
     const float *x = call->inputs[0]->data;
     float *y = call->outputs[0]->data;
     /* This passes over a NaN, which spoils the total instead. */
@@ -60,29 +60,37 @@ static void forward_lines(const oprun_call *call, lines at) {
     for (int64_t index = at.first; index < at.end; index += at.step) {
         vec power = vec_exp(load_logits(x, at, index) - largest);
         add_term(&sum, power);
-        vec_store_upto(y + index, power, lanes_at(at, index));
+        if (!is_log) {
+            vec_store_upto(y + index, power, lanes_at(at, index));
+        }
     }
     vec total = line_totals(at, sum);
+    vec log_total = is_log ? vec_log(total) : total;
     for (int64_t index = at.first; index < at.end; index += at.step) {
         int lanes = lanes_at(at, index);
-        vec_store_upto(y + index, vec_load_upto(y + index, lanes) / total, lanes);
+        vec result = is_log ? vec_load_upto(x + index, lanes) - largest - log_total
+                            : vec_load_upto(y + index, lanes) / total;
+        vec_store_upto(y + index, result, lanes);
     }
 }
 
-static void backward_lines(const oprun_call *call, lines at) {
+static void backward_lines(const oprun_call *call, lines at, bool is_log) {
     const float *dy = call->inputs[0]->data;
     const float *y = call->inputs[1]->data;
     float *dx = call->outputs[0]->data;
     careful_sum sum = {{0}, {0}};
     for (int64_t index = at.first; index < at.end; index += at.step) {
         int lanes = lanes_at(at, index);
-        add_term(&sum, vec_load_upto(dy + index, lanes) * vec_load_upto(y + index, lanes));
+        vec upstream = vec_load_upto(dy + index, lanes);
+        add_term(&sum, is_log ? upstream : upstream * vec_load_upto(y + index, lanes));
     }
-    vec mean = line_totals(at, sum);
+    vec total = line_totals(at, sum);
     for (int64_t index = at.first; index < at.end; index += at.step) {
         int lanes = lanes_at(at, index);
-        vec centred = vec_load_upto(dy + index, lanes) - mean;
-        vec_store_upto(dx + index, vec_load_upto(y + index, lanes) * centred, lanes);
+        vec upstream = vec_load_upto(dy + index, lanes);
+        vec result = vec_load_upto(y + index, lanes);
+        vec slope = is_log ? upstream - vec_exp(result) * total : result * (upstream - total);
+        vec_store_upto(dx + index, slope, lanes);
     }
 }
 
@@ -90,6 +98,7 @@ static void backward_lines(const oprun_call *call, lines at) {
 static void handle_strips(const oprun_call *call, int64_t first, int64_t end, void *context) {
     const fold *parts = context;
     bool is_backward = call->node->input_count == 2;
+    bool is_log = is_logarithmic(call->node);
     int64_t span = parts->length * parts->inner;
     int64_t across = kit_divide_up(parts->inner, VEC_WIDTH);
     for (int64_t strip = first; strip < end; strip++) {
@@ -101,9 +110,9 @@ static void handle_strips(const oprun_call *call, int64_t first, int64_t end, vo
             at.lanes = kit_min(parts->inner - column, VEC_WIDTH);
         }
         if (is_backward) {
-            backward_lines(call, at);
+            backward_lines(call, at, is_log);
         } else {
-            forward_lines(call, at);
+            forward_lines(call, at, is_log);
         }
         if (at.lanes) {
             oprun_wrote_rows(call, 0, at.first, at.lanes, parts->length, at.step);
@@ -133,3 +142,7 @@ const oprun_kernel KIT_NAME(softmax_fast) = {KIT_FAST_KERNEL("softmax"), .query 
                                              .run = run};
 const oprun_kernel KIT_NAME(softmax_grad_fast) = {KIT_FAST_KERNEL("softmax_grad"), .query = query,
                                                   .run = run};
+const oprun_kernel KIT_NAME(log_softmax_fast) = {KIT_FAST_KERNEL("log_softmax"), .query = query,
+                                                 .run = run};
+const oprun_kernel KIT_NAME(log_softmax_grad_fast) = {KIT_FAST_KERNEL("log_softmax_grad"),
+                                                      .query = query, .run = run};

@@ -1,57 +1,15 @@
 /* reduce_sum and reduce_mean: ops, gradient ops and reference kernels. */
 #include "reduce.h"
 
-uint32_t reduced_axes(const oprun_tensor *x, const oprun_value *attrs) {
-    const oprun_value *axes = &attrs[ATTR_AXES];
-    uint32_t mask = axes->count == 0 ? (1u << x->rank) - 1 : 0;
-    for (int64_t index = 0; index < axes->count; index++) {
-        mask |= 1u << kit_axis(x, axes->integers[index]);
-    }
-    return mask;
-}
-
-int64_t reduced_count(const oprun_tensor *x, const oprun_value *attrs) {
-    return fold_around(x, reduced_axes(x, attrs)).length;
-}
-
-fold fold_around(const oprun_tensor *x, uint32_t axes) {
-    fold parts = {1, 1, 1, true};
-    for (int32_t position = 0; position < x->rank; position++) {
-        int32_t axis = kit_axis_at(x, position);
-        if (axes >> axis & 1) {
-            parts.is_valid = parts.is_valid && (parts.inner == 1 || x->dims[axis] == 1);
-            parts.length *= x->dims[axis];
-        } else if (parts.length == 1) {
-            parts.outer *= x->dims[axis];
-        } else {
-            parts.inner *= x->dims[axis];
-        }
-    }
-    return parts;
-}
-
 static oprun_status set_reduced_shape(const oprun_tensor *x, const oprun_value *attrs,
                                       oprun_tensor *out_y, oprun_error *error) {
     OPRUN_TRY(kit_check_axes(x, &attrs[ATTR_AXES], error));
-    uint32_t axes = reduced_axes(x, attrs);
-    out_y->type = x->type;
-    out_y->rank = 0;
-    out_y->batch_axis = OPRUN_NO_AXIS;
-    for (int32_t axis = 0; axis < x->rank; axis++) {
-        if (!(axes >> axis & 1)) {
-            if (axis == x->batch_axis) {
-                out_y->batch_axis = out_y->rank;
-            }
-            out_y->dims[out_y->rank++] = x->dims[axis];
-        } else if (attrs[ATTR_KEEP_DIMS].integer) {
-            out_y->dims[out_y->rank++] = 1;
-        }
-    }
+    set_kept_axes(x, reduced_axes(x, attrs), attrs[ATTR_KEEP_DIMS].integer, out_y);
     return OPRUN_OK;
 }
 
-static oprun_status reduce_shape(const oprun_node *node, oprun_tensor *const *outputs,
-                                 oprun_error *error) {
+oprun_status reduce_shape(const oprun_node *node, oprun_tensor *const *outputs,
+                          oprun_error *error) {
     if (node->output_count > 1) {
         outputs[1]->type = OPRUN_I64;
     }
@@ -87,10 +45,10 @@ static oprun_status reduce_gradient(oprun_builder *builder, const oprun_node *no
     return OPRUN_OK;
 }
 
-static const oprun_port inputs[] = {{.name = "x", .types = OPRUN_FLOATS}, {0}};
+static const oprun_port inputs[] = {{.name = "x", .types = OPRUN_FLOATS | OPRUN_INTEGERS}, {0}};
 static const oprun_port grad_outputs[] = {{.name = "dx"}, {0}};
 
-static const oprun_attr reduce_attrs[] = {
+const oprun_attr reduce_attrs[] = {
     {.name = "axes", .type = OPRUN_ATTR_INTS, .fallback = "[]", .help = "[] means all of them"},
     {.name = "keep_dims",
      .type = OPRUN_ATTR_BOOL,
@@ -114,7 +72,7 @@ const oprun_op reduce_sum_op = {
 const oprun_op reduce_mean_op = {
     .size = sizeof(oprun_op),
     .name = "reduce_mean",
-    .help = "The mean over some axes; that of nothing is NaN.",
+    .help = "The mean over some axes; that of nothing is NaN. Integers round toward zero.",
     .inputs = inputs,
     .outputs = KIT_PORTS(
         {.name = "y"}, {.name = "count",
@@ -157,41 +115,53 @@ void store_count(const oprun_call *call) {
     }
 }
 
-/* Visits x while following the result that each element goes into. */
-static kit_walk reduction_walk(const oprun_tensor *x, const oprun_value *attrs) {
-    uint32_t axes = reduced_axes(x, attrs);
-    oprun_tensor y = *x;
-    for (int32_t axis = 0; axis < x->rank; axis++) {
-        y.dims[axis] = axes >> axis & 1 ? 1 : x->dims[axis];
-    }
-    kit_strides strides = kit_strides_of(&y, y.rank);
-    return kit_walk_over(x, strides, strides);
-}
-
 static bool reduce_query(const oprun_node *node, oprun_needs *out_needs) {
     out_needs->workspace_bytes = (uint64_t)oprun_count(node->outputs[0]) * sizeof(double);
     return true;
 }
 
+/* The sums wrap in 64 bits. Integers have no NaN, so their mean of nothing is 0. */
+static void reduce_integers(const oprun_call *call, int64_t divisor) {
+    const oprun_tensor *x = call->inputs[0];
+    const oprun_tensor *y = call->outputs[0];
+    uint64_t *totals = call->workspace;
+    for (int64_t index = 0, count = oprun_count(y); index < count; index++) {
+        totals[index] = 0;
+    }
+    kit_walk walk = reduction_walk(x, call->attrs);
+    for (int64_t index = 0, count = oprun_count(x); index < count; index++) {
+        totals[kit_walk_offset(&walk, 0, index)] += (uint64_t)oprun_load_integer(x, index);
+    }
+    for (int64_t index = 0, count = oprun_count(y); index < count; index++) {
+        kit_store_integer(y, index, (int64_t)totals[index] / kit_max(divisor, 1));
+    }
+}
+
+/* Also reduce_dot's, whose terms have a second factor. */
 static oprun_status reduce_run(const oprun_call *call, oprun_error *error) {
     (void)error;
     const oprun_tensor *x = call->inputs[0];
     const oprun_tensor *y = call->outputs[0];
+    int64_t divisor = 1;
+    if (oprun_is_op(call->node, "reduce_mean")) {
+        divisor = reduced_count(x, call->attrs);
+        store_count(call);
+    }
+    if (!oprun_is_float(x->type)) {
+        reduce_integers(call, divisor);
+        return OPRUN_OK;
+    }
     double *totals = call->workspace;
     for (int64_t index = 0, count = oprun_count(y); index < count; index++) {
         totals[index] = 0;
     }
     kit_walk walk = reduction_walk(x, call->attrs);
     for (int64_t index = 0, count = oprun_count(x); index < count; index++) {
-        totals[kit_walk_offset(&walk, 0, index)] += oprun_load(x, index);
-    }
-    double divisor = 1;
-    if (oprun_is_op(call->node, "reduce_mean")) {
-        divisor = (double)reduced_count(x, call->attrs);
-        store_count(call);
+        double factor = call->node->input_count > 1 ? oprun_load(call->inputs[1], index) : 1;
+        totals[kit_walk_offset(&walk, 0, index)] += oprun_load(x, index) * factor;
     }
     for (int64_t index = 0, count = oprun_count(y); index < count; index++) {
-        oprun_store(y, index, totals[index] / divisor);
+        oprun_store(y, index, totals[index] / (double)divisor);
     }
     return OPRUN_OK;
 }
@@ -216,3 +186,5 @@ const oprun_kernel reduce_sum_grad_reference = {KIT_REFERENCE_KERNEL("reduce_sum
                                                 .run = spread_run};
 const oprun_kernel reduce_mean_grad_reference = {KIT_REFERENCE_KERNEL("reduce_mean_grad"),
                                                  .run = spread_run};
+const oprun_kernel reduce_dot_reference = {KIT_REFERENCE_KERNEL("reduce_dot"),
+                                           .query = reduce_query, .run = reduce_run};

@@ -1,6 +1,7 @@
-/* Fast reduce_sum, reduce_mean and their gradients, where the summed axes are neighbours in memory.
- * Only a few terms at a time are added in f32; those sums go on in f64, so the error does not grow
- * with the length. */
+/* Fast sums, means, dot products and maxima, and the gradients of the first two, where the reduced
+ * axes are neighbours in memory. Only a few terms at a time are added in f32; those sums go on in
+ * f64, so the error does not grow with the length. */
+#include "kit/vec_math.h"
 #include "kit/vec_wide.h"
 #include "reduce.h"
 
@@ -17,6 +18,7 @@ typedef struct reduction {
     int64_t chunks;
     int64_t strips;
     double divisor;
+    bool is_maximum;
 } reduction;
 
 static reduction reduction_of(const oprun_tensor *x, const oprun_value *attrs, bool is_mean) {
@@ -32,13 +34,19 @@ VEC_INLINE void add_widened(double *totals, vec terms) {
     wide_store(totals, wide_add(wide_load(totals), widen(terms)));
 }
 
-static double sum_contiguous(const float *x, int64_t count) {
+/* `factors` lie as x does, and are NULL for a plain sum. */
+VEC_INLINE vec terms_at(const float *x, const float *factors, int64_t index, int64_t left) {
+    vec terms = vec_load_upto(x + index, left);
+    return factors ? terms * vec_load_upto(factors + index, left) : terms;
+}
+
+VEC_INLINE double sum_contiguous(const float *x, const float *factors, int64_t count) {
     double totals[VEC_WIDTH] = {0};
     for (int64_t first = 0; first < count; first += RUN_LENGTH * VEC_WIDTH) {
         int64_t end = kit_min(first + RUN_LENGTH * VEC_WIDTH, count);
         vec run = {0};
         for (int64_t index = first; index < end; index += VEC_WIDTH) {
-            run += vec_load_upto(x + index, end - index);
+            run += terms_at(x, factors, index, end - index);
         }
         add_widened(totals, run);
     }
@@ -49,8 +57,8 @@ static double sum_contiguous(const float *x, int64_t count) {
     return total;
 }
 
-static void sum_columns(const float *x, int64_t step, int64_t rows, int64_t columns,
-                        double *out_totals) {
+VEC_INLINE void sum_columns(const float *x, const float *factors, int64_t step, int64_t rows,
+                            int64_t columns, double *out_totals) {
     memset(out_totals, 0, (size_t)kit_round_up(columns, VEC_WIDTH) * sizeof *out_totals);
     for (int64_t first = 0; first < rows; first += RUN_LENGTH) {
         int64_t end = kit_min(first + RUN_LENGTH, rows);
@@ -60,15 +68,55 @@ static void sum_columns(const float *x, int64_t step, int64_t rows, int64_t colu
             vec run = {0};
             for (int64_t row = first; row < end; row++) {
                 __builtin_prefetch(x + ahead + row * step + column);
-                run += vec_load_upto(x + row * step + column, columns - column);
+                if (factors) {
+                    __builtin_prefetch(factors + ahead + row * step + column);
+                }
+                run += terms_at(x, factors, row * step + column, columns - column);
             }
             add_widened(out_totals + column, run);
         }
     }
 }
 
-/* Writes y, or if there are several chunks their sums, as [outer, chunks, inner]. */
-static void sum_pieces(const oprun_call *call, int64_t first, int64_t end, void *context) {
+VEC_INLINE void sum_piece(const float *x, const float *factors, int64_t step, int64_t rows,
+                          int64_t columns, double *out_totals) {
+    if (step == 1) {
+        *out_totals = sum_contiguous(x, factors, rows);
+    } else {
+        sum_columns(x, factors, step, rows, columns, out_totals);
+    }
+}
+
+static void maximize_piece(const float *x, int64_t step, int64_t rows, int64_t columns,
+                           double *out_maxima) {
+    if (step == 1) {
+        vec largest = vec_splat(-INFINITY);
+        for (int64_t index = 0; index < rows; index += VEC_WIDTH) {
+            vec terms = vec_load_upto(x + index, rows - index);
+            ivec is_there = vec_lane_numbers() < (int)kit_min(rows - index, VEC_WIDTH);
+            largest = vec_maximum(largest, vec_select(is_there, terms, vec_splat(-INFINITY)));
+        }
+        *out_maxima = largest[0];
+        for (int lane = 1; lane < VEC_WIDTH; lane++) {
+            *out_maxima = larger_of(*out_maxima, largest[lane]);
+        }
+        return;
+    }
+    vec largest[STRIP_WIDTH / VEC_WIDTH];
+    for (int64_t row = 0; row < rows; row++) {
+        for (int64_t column = 0; column < columns; column += VEC_WIDTH) {
+            vec terms = vec_load_upto(x + row * step + column, columns - column);
+            vec *best = &largest[column / VEC_WIDTH];
+            *best = row == 0 ? terms : vec_maximum(*best, terms);
+            if (row == rows - 1) {
+                wide_store(out_maxima + column, widen(*best));
+            }
+        }
+    }
+}
+
+/* Writes y, or if there are several chunks their results, as [outer, chunks, inner]. */
+static void reduce_pieces(const oprun_call *call, int64_t first, int64_t end, void *context) {
     const reduction *job = context;
     fold parts = job->parts;
     _Alignas(64) double totals[STRIP_WIDTH] = {0};
@@ -78,12 +126,15 @@ static void sum_pieces(const oprun_call *call, int64_t first, int64_t end, void 
         int64_t column = piece % job->strips * STRIP_WIDTH;
         int64_t rows = kit_min(job->chunk_rows, parts.length - row);
         int64_t columns = kit_min(STRIP_WIDTH, parts.inner - column);
-        const float *x = (const float *)call->inputs[0]->data +
-                         (chunk / job->chunks * parts.length + row) * parts.inner + column;
-        if (parts.inner == 1) {
-            totals[0] = sum_contiguous(x, rows);
+        int64_t start = (chunk / job->chunks * parts.length + row) * parts.inner + column;
+        const float *x = (const float *)call->inputs[0]->data + start;
+        if (job->is_maximum) {
+            maximize_piece(x, parts.inner, rows, columns, totals);
+        } else if (call->node->input_count > 1) {
+            sum_piece(x, (const float *)call->inputs[1]->data + start, parts.inner, rows, columns,
+                      totals);
         } else {
-            sum_columns(x, parts.inner, rows, columns, totals);
+            sum_piece(x, NULL, parts.inner, rows, columns, totals);
         }
         int64_t target = chunk * parts.inner + column;
         if (job->chunks > 1) {
@@ -103,9 +154,10 @@ static void combine_chunks(const oprun_call *call, int64_t first, int64_t end, v
     for (int64_t index = first; index < end; index++) {
         const double *sums =
             (const double *)call->workspace + index / inner * job->chunks * inner + index % inner;
-        double total = 0;
-        for (int64_t chunk = 0; chunk < job->chunks; chunk++) {
-            total += sums[chunk * inner];
+        double total = sums[0];
+        for (int64_t chunk = 1; chunk < job->chunks; chunk++) {
+            double part = sums[chunk * inner];
+            total = job->is_maximum ? larger_of(total, part) : total + part;
         }
         ((float *)call->outputs[0]->data)[index] = (float)(total / job->divisor);
     }
@@ -115,10 +167,11 @@ static oprun_status reduce_run(const oprun_call *call, oprun_error *error) {
     (void)error;
     bool is_mean = oprun_is_op(call->node, "reduce_mean");
     reduction job = reduction_of(call->inputs[0], call->attrs, is_mean);
+    job.is_maximum = oprun_is_op(call->node, "reduce_max");
     int64_t piece_size =
         kit_min(job.chunk_rows, job.parts.length) * kit_min(STRIP_WIDTH, job.parts.inner);
     kit_for_ranges(call, job.parts.outer * job.chunks * job.strips,
-                   kit_divide_up(KIT_GRAIN, piece_size), sum_pieces, &job);
+                   kit_divide_up(KIT_GRAIN, piece_size), reduce_pieces, &job);
     if (job.chunks > 1) {
         kit_for_ranges(call, oprun_count(call->outputs[0]), kit_divide_up(KIT_GRAIN, job.chunks),
                        combine_chunks, &job);
@@ -158,42 +211,20 @@ static oprun_status spread_run(const oprun_call *call, oprun_error *error) {
     return OPRUN_OK;
 }
 
-/* The layout in which y's elements follow the order that the kept axes have in x; -1 if none. */
-static int32_t result_layout(const oprun_tensor *x, const oprun_value *attrs) {
-    uint32_t axes = reduced_axes(x, attrs);
-    int32_t previous = -1;
-    for (int32_t position = 0; position < x->rank; position++) {
-        int32_t axis = kit_axis_at(x, position);
-        if (axes >> axis & 1 || x->dims[axis] == 1) {
-            continue;
-        }
-        if (axis < previous) {
-            return attrs[ATTR_KEEP_DIMS].integer ? OPRUN_CHANNELS_LAST : -1;
-        }
-        previous = axis;
-    }
-    return OPRUN_PLAIN;
-}
-
-/* Keeps x's layout if the kernels can work in it, else tries the other. False if neither will do.
- */
-static bool choose_layout(oprun_tensor *x, const oprun_value *attrs) {
-    for (int attempt = 0; attempt < (x->rank >= 3 ? 2 : 1) && oprun_count(x) > 0; attempt++) {
-        if (fold_around(x, reduced_axes(x, attrs)).is_valid && result_layout(x, attrs) >= 0) {
-            return true;
-        }
-        x->layout = x->layout == OPRUN_PLAIN ? OPRUN_CHANNELS_LAST : OPRUN_PLAIN;
-    }
-    return false;
-}
-
 static bool reduce_query(const oprun_node *node, oprun_needs *out_needs) {
-    oprun_tensor x = *node->inputs[0];
-    if (!choose_layout(&x, node->attrs)) {
+    /* Of two factors, one that is channels-last decides: a plain one is usually a fresh gradient.
+     */
+    oprun_tensor x =
+        *node->inputs[node->inputs[0]->layout == OPRUN_PLAIN ? node->input_count - 1 : 0];
+    uint32_t axes = reduced_axes(&x, node->attrs);
+    bool keeps_dims = node->attrs[ATTR_KEEP_DIMS].integer;
+    if (x.type != OPRUN_F32 || !choose_layout(&x, axes, keeps_dims)) {
         return false;
     }
-    out_needs->input_layouts[0] = x.layout;
-    out_needs->output_layouts[0] = result_layout(&x, node->attrs);
+    for (int32_t index = 0; index < node->input_count; index++) {
+        out_needs->input_layouts[index] = x.layout;
+    }
+    out_needs->output_layouts[0] = result_layout(&x, axes, keeps_dims);
     int64_t chunks = reduction_of(&x, node->attrs, false).chunks;
     if (chunks > 1) {
         out_needs->workspace_bytes =
@@ -205,10 +236,12 @@ static bool reduce_query(const oprun_node *node, oprun_needs *out_needs) {
 /* dx takes the layout of x, since that is what x's producer works in. */
 static bool spread_query(const oprun_node *node, oprun_needs *out_needs) {
     oprun_tensor dx = *node->inputs[1];
-    if (!choose_layout(&dx, node->attrs)) {
+    uint32_t axes = reduced_axes(&dx, node->attrs);
+    bool keeps_dims = node->attrs[ATTR_KEEP_DIMS].integer;
+    if (dx.type != OPRUN_F32 || !choose_layout(&dx, axes, keeps_dims)) {
         return false;
     }
-    out_needs->input_layouts[0] = result_layout(&dx, node->attrs);
+    out_needs->input_layouts[0] = result_layout(&dx, axes, keeps_dims);
     out_needs->input_layouts[1] = node->inputs[1]->layout;
     out_needs->output_layouts[0] = dx.layout;
     return true;
@@ -222,3 +255,7 @@ const oprun_kernel KIT_NAME(reduce_sum_grad_fast) = {KIT_FAST_KERNEL("reduce_sum
                                                      .query = spread_query, .run = spread_run};
 const oprun_kernel KIT_NAME(reduce_mean_grad_fast) = {KIT_FAST_KERNEL("reduce_mean_grad"),
                                                       .query = spread_query, .run = spread_run};
+const oprun_kernel KIT_NAME(reduce_dot_fast) = {KIT_FAST_KERNEL("reduce_dot"),
+                                                .query = reduce_query, .run = reduce_run};
+const oprun_kernel KIT_NAME(reduce_max_fast) = {KIT_FAST_KERNEL("reduce_max"),
+                                                .query = reduce_query, .run = reduce_run};

@@ -1,3 +1,6 @@
 plugin_specs += {
-  'xent': {'sources': files('plugin.c', 'reference.c', 'rows.c'), 'isa_sources': files('fast.c')},
+  'xent': {
+    'sources': files('nll.c', 'plugin.c', 'reference.c', 'rows.c'),
+    'isa_sources': files('fast.c'),
+  },
 }

@@ -1,5 +1,7 @@
 #include "xent.h"
 
+#include "kit/rules.h"
+
 /* Checks what the forward and backward ops share, and describes the loss. */
 static oprun_status loss_shape(const oprun_node *node, oprun_tensor *out_loss, oprun_error *error) {
     OPRUN_TRY(kit_check_target_shape(node, error));
@@ -12,7 +14,7 @@ static oprun_status loss_shape(const oprun_node *node, oprun_tensor *out_loss, o
                           oprun_shape(weight).text, oprun_shape(logits).text,
                           oprun_type_name(logits->type), (long long)classes);
     }
-    double smoothing = node->attrs[ATTR_SMOOTHING].real;
+    double smoothing = xent_smoothing(node);
     if (!(smoothing >= 0 && smoothing <= 1)) {
         return oprun_fail(error, OPRUN_INVALID, "label_smoothing is %g; it must be from 0 to 1",
                           smoothing);
@@ -23,7 +25,7 @@ static oprun_status loss_shape(const oprun_node *node, oprun_tensor *out_loss, o
                           (long long)node->attrs[ATTR_IGNORE_INDEX].integer);
     }
     out_loss->type = logits->type;
-    if (node->attrs[ATTR_REDUCTION].integer == REDUCTION_NONE) {
+    if (xent_reduction(node) == REDUCTION_NONE) {
         kit_like_rows(out_loss, logits);
     }
     return OPRUN_OK;
@@ -61,8 +63,9 @@ static oprun_status gradient(oprun_builder *builder, const oprun_node *node,
     const oprun_tensor *inputs[] = {node->inputs[LOGITS], node->inputs[TARGET],
                                     node->inputs[CLASS_WEIGHT], output_gradients[0],
                                     node->outputs[1]};
+    const char *op = xent_is_nll(node) ? "nll_loss_grad" : "xent_grad";
     out_input_gradients[LOGITS] =
-        oprun_output(builder->emit(builder, "xent_grad", node, NULL, inputs, COUNT + 1), 0);
+        oprun_output(builder->emit(builder, op, node, NULL, inputs, COUNT + 1), 0);
     if (!kit_has_ids(node)) {
         out_input_gradients[TARGET] = oprun_output(
             builder->emit(builder, "xent_grad_target", node, NULL, inputs, COUNT + 1), 0);
@@ -70,41 +73,54 @@ static oprun_status gradient(oprun_builder *builder, const oprun_node *node,
     return OPRUN_OK;
 }
 
+#define IGNORE_INDEX                                                                               \
+    KIT_TUNABLE("ignore_index", OPRUN_ATTR_INT, "-100",                                            \
+                "Rows with this class id have no loss, gradient or count")
+#define REDUCTION                                                                                  \
+    {                                                                                              \
+        "reduction", OPRUN_ATTR_CHOICE, 0, "\"mean\"", "mean|sum|none",                            \
+            "The mean divides by count, and is 0 if that is 0"                                     \
+    }
+
 static const oprun_attr attrs[] = {
-    [ATTR_IGNORE_INDEX] = {.name = "ignore_index",
-                           .type = OPRUN_ATTR_INT,
-                           .flags = OPRUN_ATTR_TUNABLE,
-                           .fallback = "-100",
-                           .help = "Rows with this class id have no loss, gradient or count"},
-    [ATTR_SMOOTHING] = {.name = "label_smoothing",
-                        .type = OPRUN_ATTR_REAL,
-                        .flags = OPRUN_ATTR_TUNABLE,
-                        .fallback = "0",
-                        .help = "The part of the target that is spread over all unmasked classes"},
-    [ATTR_REDUCTION] = {.name = "reduction",
-                        .type = OPRUN_ATTR_CHOICE,
-                        .fallback = "\"mean\"",
-                        .choices = "mean|sum|none",
-                        .help = "The mean divides by count, and is 0 if that is 0"},
+    [ATTR_IGNORE_INDEX] = IGNORE_INDEX,
+    [ATTR_SMOOTHING] =
+        KIT_TUNABLE("label_smoothing", OPRUN_ATTR_REAL, "0",
+                    "The part of the target that is spread over all unmasked classes"),
+    [ATTR_REDUCTION] = REDUCTION,
     {0},
 };
 
-#define FORWARD_INPUTS                                                                             \
-    {.name = "logits", .types = OPRUN_FLOATS},                                                     \
-        {.name = "target", .types = OPRUN_FLOATS | OPRUN_INTEGERS}, {                              \
+static const oprun_attr nll_attrs[] = {
+    [ATTR_IGNORE_INDEX] = IGNORE_INDEX,
+    [NLL_ATTR_REDUCTION] = REDUCTION,
+    {0},
+};
+
+#define WEIGHT_INPUT                                                                               \
+    {                                                                                              \
         .name = "class_weight", .types = OPRUN_FLOATS,                                             \
         .flags = OPRUN_PORT_OPTIONAL | OPRUN_PORT_NO_GRADIENT                                      \
     }
+#define FORWARD_INPUTS                                                                             \
+    {.name = "logits", .types = OPRUN_FLOATS},                                                     \
+        {.name = "target", .types = OPRUN_FLOATS | OPRUN_INTEGERS}, WEIGHT_INPUT
+#define NLL_INPUTS                                                                                 \
+    {.name = "log_probabilities", .types = OPRUN_FLOATS},                                          \
+        {.name = "target", .types = OPRUN_INTEGERS}, WEIGHT_INPUT
+
+static const oprun_port loss_outputs[] = {
+    {.name = "loss"},
+    {.name = "count", .flags = OPRUN_PORT_COUNT | OPRUN_PORT_NO_GRADIENT},
+    {0},
+};
 
 static const oprun_op loss_op = {
     .size = sizeof(oprun_op),
     .name = "xent",
     .help = "Cross entropy of logits [N,C,...] with class ids or probabilities; -inf masks a class",
     .inputs = (const oprun_port[]){FORWARD_INPUTS, {0}},
-    .outputs =
-        (const oprun_port[]){{.name = "loss"},
-                             {.name = "count", .flags = OPRUN_PORT_COUNT | OPRUN_PORT_NO_GRADIENT},
-                             {0}},
+    .outputs = loss_outputs,
     .attrs = attrs,
     .shape = shape,
     .gradient = gradient,
@@ -135,14 +151,37 @@ static const oprun_op target_gradient_op = {
     .shape = gradient_shape,
 };
 
+static const oprun_op nll_op = {
+    .size = sizeof(oprun_op),
+    .name = "nll_loss",
+    .help = "Minus the log-probability [N,C,...] at each class id",
+    .inputs = KIT_PORTS(NLL_INPUTS),
+    .outputs = loss_outputs,
+    .attrs = nll_attrs,
+    .shape = shape,
+    .gradient = gradient,
+};
+
+static const oprun_op nll_gradient_op = {
+    .size = sizeof(oprun_op),
+    .name = "nll_loss_grad",
+    .inputs = KIT_PORTS(NLL_INPUTS, {.name = "upstream", .types = OPRUN_FLOATS},
+                        {.name = "count", .types = OPRUN_FLOATS}),
+    .outputs = KIT_PORTS({.name = "d_log_probabilities"}),
+    .attrs = nll_attrs,
+    .shape = gradient_shape,
+};
+
 static const oprun_plugin plugin = {
     .size = sizeof(oprun_plugin),
     .abi = OPRUN_ABI,
     .name = "xent",
-    .help = "Softmax cross entropy",
-    .ops = (const oprun_op *const[]){&loss_op, &gradient_op, &target_gradient_op, NULL},
+    .help = "Softmax cross entropy, and negative log-likelihood",
+    .ops = (const oprun_op *const[]){&loss_op, &gradient_op, &target_gradient_op, &nll_op,
+                                     &nll_gradient_op, NULL},
     .kernels = (const oprun_kernel *const[]){&loss_reference, &gradient_reference,
-                                             &target_gradient_reference, KIT_KERNELS(loss_fast),
+                                             &target_gradient_reference, &nll_reference,
+                                             &nll_gradient_reference, KIT_KERNELS(loss_fast),
                                              KIT_KERNELS(gradient_fast), NULL},
 };
 

@@ -24,7 +24,7 @@ static bool find_row(const oprun_call *call, const kit_rows *rows, int64_t numbe
         .number = number,
         .start = kit_row_start(rows, number),
         .label = has_ids ? oprun_load_integer(call->inputs[TARGET], number) : -1,
-        .smoothing = call->attrs[ATTR_SMOOTHING].real,
+        .smoothing = xent_smoothing(call->node),
     };
     return !has_ids || out_row->label != call->attrs[ATTR_IGNORE_INDEX].integer;
 }
@@ -32,7 +32,7 @@ static bool find_row(const oprun_call *call, const kit_rows *rows, int64_t numbe
 static void forward_range(const oprun_call *call, int64_t first, int64_t end, void *context) {
     const walk *job = context;
     const oprun_tensor *weight = call->inputs[CLASS_WEIGHT];
-    bool keeps_rows = call->attrs[ATTR_REDUCTION].integer == REDUCTION_NONE;
+    bool keeps_rows = xent_reduction(call->node) == REDUCTION_NONE;
     subtotal sum = {0};
     for (int64_t number = first; number < end; number++) {
         xent_row row;
@@ -70,7 +70,7 @@ oprun_status xent_forward(const oprun_call *call, xent_row_loss loss, oprun_erro
         total.count += parts[part].count;
     }
     oprun_store(call->outputs[1], 0, total.count);
-    int64_t reduction = call->attrs[ATTR_REDUCTION].integer;
+    int64_t reduction = xent_reduction(call->node);
     if (reduction == REDUCTION_SUM) {
         oprun_store(call->outputs[0], 0, total.loss);
     } else if (reduction == REDUCTION_MEAN && total.count != 0) {
@@ -85,13 +85,26 @@ oprun_status xent_forward(const oprun_call *call, xent_row_loss loss, oprun_erro
 
 /* How much the row's loss matters to whatever is being differentiated. */
 static double row_scale(const oprun_call *call, int64_t number) {
-    int64_t reduction = call->attrs[ATTR_REDUCTION].integer;
+    int64_t reduction = xent_reduction(call->node);
     double upstream = oprun_load(call->inputs[UPSTREAM], reduction == REDUCTION_NONE ? number : 0);
     if (reduction != REDUCTION_MEAN) {
         return upstream;
     }
     double count = oprun_load(call->inputs[COUNT], 0);
     return count != 0 ? upstream / count : 0;
+}
+
+void xent_clear_gradient(const xent_row *row) {
+    const oprun_tensor *gradient = row->call->outputs[0];
+    if (row->rows->stride == 1) {
+        size_t bytes = oprun_type_bytes(gradient->type);
+        memset((char *)gradient->data + (size_t)row->start * bytes, 0,
+               (size_t)row->rows->classes * bytes);
+        return;
+    }
+    for (int64_t class_id = 0; class_id < row->rows->classes; class_id++) {
+        oprun_store(gradient, row->start + class_id * row->rows->stride, 0);
+    }
 }
 
 static void backward_range(const oprun_call *call, int64_t first, int64_t end, void *context) {
@@ -101,10 +114,8 @@ static void backward_range(const oprun_call *call, int64_t first, int64_t end, v
         xent_row row;
         if (find_row(call, rows, number, &row)) {
             job->gradient(&row, row_scale(call, number));
-            continue;
-        }
-        for (int64_t class_id = 0; class_id < rows->classes; class_id++) {
-            oprun_store(call->outputs[0], row.start + class_id * rows->stride, 0);
+        } else {
+            xent_clear_gradient(&row);
         }
     }
     if (rows->stride == 1) {

@@ -24,6 +24,7 @@ enum {
     ATTR_IGNORE_INDEX,
     ATTR_SMOOTHING,
     ATTR_REDUCTION,
+    NLL_ATTR_REDUCTION = ATTR_SMOOTHING, /* nll_loss has no smoothing */
 };
 
 enum {
@@ -31,6 +32,18 @@ enum {
     REDUCTION_SUM,
     REDUCTION_NONE,
 };
+
+static inline bool xent_is_nll(const oprun_node *node) {
+    return node->op->attrs[ATTR_SMOOTHING].type != OPRUN_ATTR_REAL;
+}
+
+static inline int64_t xent_reduction(const oprun_node *node) {
+    return node->attrs[xent_is_nll(node) ? NLL_ATTR_REDUCTION : ATTR_REDUCTION].integer;
+}
+
+static inline double xent_smoothing(const oprun_node *node) {
+    return xent_is_nll(node) ? 0 : node->attrs[ATTR_SMOOTHING].real;
+}
 
 /* A row that is not ignored. */
 typedef struct xent_row {
@@ -50,12 +63,14 @@ typedef void (*xent_row_gradient)(const xent_row *row, double scale);
 bool xent_query_forward(const oprun_node *node, oprun_needs *out_needs);
 oprun_status xent_forward(const oprun_call *call, xent_row_loss loss, oprun_error *error);
 oprun_status xent_backward(const oprun_call *call, xent_row_gradient gradient, oprun_error *error);
+void xent_clear_gradient(const xent_row *row);
 
 /* The reference kernels' rows, on which the fast ones fall back. */
 double xent_exact_loss(const xent_row *row);
 void xent_exact_gradient(const xent_row *row, double scale);
 
 extern const oprun_kernel loss_reference, gradient_reference, target_gradient_reference;
+extern const oprun_kernel nll_reference, nll_gradient_reference;
 KIT_DECLARE_KERNELS(loss_fast);
 KIT_DECLARE_KERNELS(gradient_fast);
 

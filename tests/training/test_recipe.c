@@ -22,7 +22,6 @@ static const char *const refusals[][2] = {
     {SGD "train loss, batch=8, accumulate=0", "accumulate is 0"},
     {SGD "m = reduce_mean(fine); train m + reduce_mean((fine - m) * fine), batch=8, accumulate=2",
      "both a part of the loss, or a metric, and applied to rows"},
-    {SGD "train clamp(loss, low=2, high=1), batch=8", "low is 2 and high is 1"},
     {TRAIN SGD "average swa(), buffers=\"keep\"", "keep"},
     {TRAIN SGD "metric rate = loss", "cannot be called 'rate'"},
     {TRAIN SGD "input z f32[batch]; metric m = reduce_mean(z)",
