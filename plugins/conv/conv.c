@@ -168,6 +168,9 @@ static const oprun_kernel *const kernels[] = {
     KIT_KERNELS(conv_grad_input_fast),
     KIT_KERNELS(conv_grad_weight_fast),
     KIT_KERNELS(conv_grad_bias_fast),
+    KIT_KERNELS(conv_narrow),
+    KIT_KERNELS(conv_grad_input_narrow),
+    KIT_KERNELS(conv_grad_weight_narrow),
     NULL,
 };
 

@@ -13,4 +13,8 @@ KIT_DECLARE_KERNELS(conv_grad_input_fast);
 KIT_DECLARE_KERNELS(conv_grad_weight_fast);
 KIT_DECLARE_KERNELS(conv_grad_bias_fast);
 
+KIT_DECLARE_KERNELS(conv_narrow);
+KIT_DECLARE_KERNELS(conv_grad_input_narrow);
+KIT_DECLARE_KERNELS(conv_grad_weight_narrow);
+
 #endif

@@ -1,5 +1,5 @@
 plugin_specs += {'conv': {
-  'sources': files('bands.c', 'conv.c', 'geometry.c', 'reference.c'),
-  'isa_sources': files('fast_pixels.c', 'fast_weights.c'),
+  'sources': files('bands.c', 'conv.c', 'geometry.c', 'narrow.c', 'reference.c'),
+  'isa_sources': files('fast_pixels.c', 'fast_weights.c', 'narrow_pixels.c', 'narrow_weights.c'),
   'link_with': kit_gemm,
 }}

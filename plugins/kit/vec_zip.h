@@ -21,6 +21,39 @@ VEC_INLINE void vec_zip(vec a, vec b, vec *out_pair) {
 #endif
 }
 
+/* Lane i takes lane sources[i]. */
+VEC_INLINE vec vec_permute(vec value, ivec sources) {
+#if VEC_WIDTH == 16
+    return _mm512_permutexvar_ps((__m512i)sources, value);
+#elif VEC_WIDTH == 8
+    return _mm256_permutevar8x32_ps(value, (__m256i)sources);
+#else
+    return (vec){value[sources[0]], value[sources[1]], value[sources[2]], value[sources[3]]};
+#endif
+}
+
+/* Within each four lanes, a b c d becomes b c d a. */
+VEC_INLINE vec vec_rotate_quads(vec value) {
+#if VEC_WIDTH == 16
+    return _mm512_permute_ps(value, 0x39);
+#elif VEC_WIDTH == 8
+    return _mm256_permute_ps(value, 0x39);
+#else
+    return (vec){value[1], value[2], value[3], value[0]};
+#endif
+}
+
+/* Four floats, over and over. */
+VEC_INLINE vec vec_repeat_quad(const float *source) {
+#if VEC_WIDTH == 16
+    return _mm512_broadcast_f32x4(_mm_loadu_ps(source));
+#elif VEC_WIDTH == 8
+    return _mm256_broadcast_ps((const __m128 *)(const void *)source);
+#else
+    return vec_load(source);
+#endif
+}
+
 /* Reorders `count` vectors to hold lane 0 of each, then lane 1 of each, and so on. `count` is a
  * constant power of two up to VEC_WIDTH; at VEC_WIDTH this transposes a square. */
 VEC_INLINE void vec_interleave(vec *rows, int count) {

@@ -92,9 +92,10 @@ static op_job random_fc_job(uint64_t *seed) {
 static void assert_fast_and_repeatable(const op_job *job) {
     assert_variants_agree(job, 2e-4);
     op_result one = op_run(job, OP_FAST);
-    ASSERT_CONTAINS(one.kernels, text_of(" %s:fast ", job->op));
-    ASSERT_CONTAINS(one.kernels, text_of(" %s_grad_input:fast ", job->op));
-    ASSERT_CONTAINS(one.kernels, text_of(" %s_grad_weight:fast ", job->op));
+    const char *kernel = strstr(one.kernels, " conv:narrow ") ? "narrow" : "fast";
+    ASSERT_CONTAINS(one.kernels, text_of(" %s:%s ", job->op, kernel));
+    ASSERT_CONTAINS(one.kernels, text_of(" %s_grad_input:%s ", job->op, kernel));
+    ASSERT_CONTAINS(one.kernels, text_of(" %s_grad_weight:%s ", job->op, kernel));
     for (int threads = 2; threads <= 8; threads *= 4) {
         op_result many = op_run(job, &(op_variant){.threads = threads});
         assert_same_bits(many.outputs[0], one.outputs[0], "y");
@@ -127,6 +128,8 @@ static const conv_sizes large_convs[] = {
     {1, 1, 1100, 130, SAME(3, 1, 2), SAME(3, 1, 2)}, /* both, pointwise */
     {2, 2, 70, 300, SAME(1, 1, 1), SAME(5, 1, 1)},   /* tasks that span groups */
     {2, 70, 1, 1, SAME(30, 3, 1), SAME(14, 3, 1)},   /* depthwise */
+    {9, 33, 4, 4, SAME(11, 3, 2), SAME(20, 1, 1)},   /* narrow groups, in slabs */
+    {34, 17, 1, 1, SAME(21, 1, 1), SAME(20, 2, 1)},  /* narrow groups, in runs of boxes */
     {1, 1, 2, 3, SAME(1, 1, 1), SAME(400, 700, 3)},  /* more taps than a block has rows */
 };
 
@@ -156,6 +159,29 @@ START_TEST(nan_and_inf_reach_only_what_they_touch) {
         const oprun_tensor *victim = round % 3 == 2 ? job.upstream : job.inputs[round % 3];
         oprun_store(victim, random_between(&seed, 0, oprun_count(victim) - 1),
                     round < 36 ? NAN : INFINITY);
+        assert_variants_agree(&job, 2e-4);
+    }
+}
+END_TEST
+
+/* The channels of a group, in and out: every way in which groups share or span vectors. */
+static const int narrow_groups[][2] = {
+    {1, 1}, {1, 1}, {1, 2}, {3, 2}, {1, 7}, {4, 4}, {8, 8}, {4, 8}, {12, 4}, {16, 16}, {8, 24},
+};
+
+START_TEST(narrow_groups_match_the_reference) {
+    uint64_t seed = 5;
+    for (int round = 0; round < 66; round++) {
+        const int *channels = narrow_groups[round % (sizeof narrow_groups / sizeof *narrow_groups)];
+        conv_sizes sizes = {.in_channels = channels[0], .out_channels = channels[1]};
+        sizes.images = (int)random_between(&seed, 1, 2);
+        sizes.groups = (int)random_between(&seed, 2, 2 + 150 / (channels[0] * channels[1]));
+        sizes.height = random_axis(&seed);
+        sizes.width = random_axis(&seed);
+        op_job job = conv_job(sizes, &seed);
+        /* A bad value must stay out of the groups with which it shares a vector. */
+        const oprun_tensor *victim = round % 3 == 2 ? job.upstream : job.inputs[round % 3];
+        oprun_store(victim, random_between(&seed, 0, oprun_count(victim) - 1), INFINITY);
         assert_variants_agree(&job, 2e-4);
     }
 }
@@ -235,6 +261,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, large_convolutions_match_the_reference, 0, COUNT(large_convs));
     tcase_add_loop_test(tests, large_fc_layers_match_the_reference, 0, COUNT(large_fcs));
     tcase_add_test(tests, nan_and_inf_reach_only_what_they_touch);
+    tcase_add_test(tests, narrow_groups_match_the_reference);
     tcase_add_test(tests, padding_does_not_multiply_an_infinite_weight);
     tcase_add_test(tests, extreme_attributes_work);
     tcase_add_test(tests, bad_layers_are_refused);
