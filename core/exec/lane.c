@@ -16,15 +16,24 @@ static lane *neighbour(const lane *self, int32_t step) {
     return &runner->lanes[index < runner->lane_count ? index : index - runner->lane_count];
 }
 
-static void drain(shared_loop *loop, void *scratch) {
-    for (;;) {
-        int64_t index = atomic_fetch_add_explicit(&loop->next, 1, memory_order_relaxed);
-        if (index >= loop->count) {
-            atomic_store(&loop->is_open, false);
-            return;
+static int32_t stretch_count(const executor *runner) {
+    return runner->lane_count < LOOP_STRETCHES ? runner->lane_count : LOOP_STRETCHES;
+}
+
+static void drain(const lane *self, shared_loop *loop) {
+    const executor *runner = self->owner;
+    int32_t count = stretch_count(runner);
+    int32_t own = (int32_t)(self - runner->lanes) * count / runner->lane_count;
+    for (int32_t step = 0; step < count; step++) {
+        loop_stretch *stretch = &loop->stretches[(own + step) % count];
+        while (atomic_load_explicit(&stretch->next, memory_order_relaxed) < stretch->end) {
+            int64_t index = atomic_fetch_add_explicit(&stretch->next, 1, memory_order_relaxed);
+            if (index < stretch->end) {
+                loop->task(loop->context, index, self->scratch);
+            }
         }
-        loop->task(loop->context, index, scratch);
     }
+    atomic_store(&loop->is_open, false);
 }
 
 void lane_parallel_for(const oprun_call *call, int64_t count, oprun_task task, void *context) {
@@ -39,11 +48,15 @@ void lane_parallel_for(const oprun_call *call, int64_t count, oprun_task task, v
     loop->call = call;
     loop->task = task;
     loop->context = context;
-    loop->count = count;
-    atomic_store_explicit(&loop->next, 0, memory_order_relaxed);
+    int32_t stretches = stretch_count(self->owner);
+    for (int32_t i = 0; i < stretches; i++) {
+        atomic_store_explicit(&loop->stretches[i].next, count * i / stretches,
+                              memory_order_relaxed);
+        loop->stretches[i].end = count * (i + 1) / stretches;
+    }
     atomic_store(&loop->is_open, true);
     idle_announce(self->owner);
-    drain(loop, self->scratch);
+    drain(self, loop);
     for (unsigned spins = 1; atomic_load(&loop->helpers) > 0; spins++) {
         idle_relax(spins);
     }
@@ -52,13 +65,13 @@ void lane_parallel_for(const oprun_call *call, int64_t count, oprun_task task, v
 static void help(lane *self, shared_loop *loop) {
     const plan_task *task = (const plan_task *)loop->call;
     if (!task->is_in_kernel) {
-        drain(loop, self->scratch);
+        drain(self, loop);
         return;
     }
     oprun_activity activity = task_activity(task, self);
     activity.is_helping = true;
     activity_enter(self->owner->plugins, &activity);
-    drain(loop, self->scratch);
+    drain(self, loop);
     activity_leave(self->owner->plugins, &activity, OPRUN_OK, NULL);
 }
 

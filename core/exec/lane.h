@@ -12,6 +12,17 @@
 
 #include <stdalign.h>
 
+enum {
+    LOOP_STRETCHES = 8,
+};
+
+/* Consecutive indices of a parallel_for. Each lane starts on the same part of every loop, where the
+ * node before left its data in that lane's cache, and goes on to the others when that is done. */
+typedef struct loop_stretch {
+    alignas(64) atomic_int_fast64_t next;
+    int64_t end;
+} loop_stretch;
+
 /* The parallel_for that a lane has open. Its owner writes the plain fields only while it is closed
  * and has no helpers; others read them only as helpers that have seen it open. */
 typedef struct shared_loop {
@@ -20,8 +31,7 @@ typedef struct shared_loop {
     const oprun_call *call;
     oprun_task task;
     void *context;
-    int64_t count;
-    alignas(64) atomic_int_fast64_t next;
+    loop_stretch stretches[LOOP_STRETCHES];
 } shared_loop;
 
 /* Tasks whose dependencies are met: a heap, earliest in the plan first. */
