@@ -2,10 +2,30 @@
  * axes, or none. */
 #include "embedding.h"
 
+/* b, or what looking the ids up in the table would give. */
+static oprun_status b_of(const oprun_node *node, oprun_tensor *out_b, oprun_error *error) {
+    const oprun_tensor *table = node->inputs[DOT_B];
+    const oprun_tensor *ids = node->inputs[node->input_count - 1];
+    if (oprun_is_float(ids->type)) {
+        *out_b = *table;
+        return OPRUN_OK;
+    }
+    if (table->rank != 2 || ids->rank == OPRUN_MAX_RANK) {
+        return oprun_fail(error, OPRUN_INVALID, "%s has no vectors for the ids %s",
+                          oprun_shape(table).text, oprun_shape(ids).text);
+    }
+    *out_b = *ids;
+    out_b->type = table->type;
+    out_b->dims[out_b->rank++] = table->dims[1];
+    return OPRUN_OK;
+}
+
 static oprun_status shape(const oprun_node *node, oprun_tensor *const *outputs,
                           oprun_error *error) {
+    oprun_tensor vectors;
+    OPRUN_TRY(b_of(node, &vectors, error));
     const oprun_tensor *a = node->inputs[DOT_A];
-    const oprun_tensor *b = node->inputs[DOT_B];
+    const oprun_tensor *b = &vectors;
     int32_t shared = a->rank - 1;
     while (shared > 0 && a->dims[shared - 1] == 1) {
         shared--;
@@ -52,6 +72,14 @@ static oprun_status grad_shape(const oprun_node *node, oprun_tensor *const *outp
     return OPRUN_OK;
 }
 
+static void table_cost(const oprun_node *node, oprun_cost *cost) {
+    const oprun_tensor *table = node->inputs[DOT_B];
+    pairing pairs = pairing_of(node);
+    cost->multiply_adds = (double)oprun_count(pairs.ids) * (double)pairs.width;
+    cost->bytes +=
+        cost->multiply_adds * (double)oprun_type_bytes(table->type) - (double)oprun_bytes(table);
+}
+
 #define PORT(id, port_flags)                                                                       \
     { .name = (id), .types = OPRUN_FLOATS, .flags = (port_flags) }
 
@@ -81,14 +109,33 @@ const oprun_op dot_grad_b_op = {
     .shape = grad_shape,
 };
 
+const oprun_op embedding_dot_op = {
+    .size = sizeof(oprun_op),
+    .name = "embedding_dot",
+    .inputs = KIT_PORTS(PORT("a", 0), PORT("table", 0), {.name = "ids", .types = OPRUN_INTEGERS}),
+    .outputs = KIT_PORTS({.name = "y"}),
+    .shape = shape,
+    .cost = table_cost,
+};
+
+const oprun_op embedding_dot_grad_op = {
+    .size = sizeof(oprun_op),
+    .name = "embedding_dot_grad",
+    .inputs = KIT_PORTS(PORT("a", OPRUN_PORT_SHAPE_ONLY), PORT("table", 0), PORT("dy", 0),
+                        {.name = "ids", .types = OPRUN_INTEGERS}),
+    .outputs = KIT_PORTS({.name = "da"}),
+    .shape = grad_shape,
+    .cost = table_cost,
+};
+
 static oprun_status dot_run(const oprun_call *call, oprun_error *error) {
-    (void)error;
-    pairing pairs = pairing_of(call->inputs[DOT_A], call->inputs[DOT_B]);
+    pairing pairs;
+    OPRUN_TRY(pairing_check(call, &pairs, error));
     for (int64_t pair = 0; pair < pairs.count * pairs.partners; pair++) {
         double sum = 0;
         for (int64_t column = 0; column < pairs.width; column++) {
             sum += oprun_load(call->inputs[DOT_A], pair / pairs.partners * pairs.width + column) *
-                   oprun_load(call->inputs[DOT_B], pair * pairs.width + column);
+                   oprun_load(call->inputs[DOT_B], pairing_offset(&pairs, pair) + column);
         }
         oprun_store(call->outputs[0], pair, sum);
     }
@@ -96,14 +143,15 @@ static oprun_status dot_run(const oprun_call *call, oprun_error *error) {
 }
 
 static oprun_status grad_a_run(const oprun_call *call, oprun_error *error) {
-    (void)error;
-    pairing pairs = pairing_of(call->inputs[DOT_A], call->inputs[DOT_B]);
+    pairing pairs;
+    OPRUN_TRY(pairing_check(call, &pairs, error));
     for (int64_t index = 0; index < pairs.count * pairs.width; index++) {
         int64_t first = index / pairs.width * pairs.partners;
         double sum = 0;
         for (int64_t pair = first; pair < first + pairs.partners; pair++) {
-            sum += oprun_load(call->inputs[DOT_DY], pair) *
-                   oprun_load(call->inputs[DOT_B], pair * pairs.width + index % pairs.width);
+            sum +=
+                oprun_load(call->inputs[DOT_DY], pair) *
+                oprun_load(call->inputs[DOT_B], pairing_offset(&pairs, pair) + index % pairs.width);
         }
         oprun_store(call->outputs[0], index, sum);
     }
@@ -111,8 +159,8 @@ static oprun_status grad_a_run(const oprun_call *call, oprun_error *error) {
 }
 
 static oprun_status grad_b_run(const oprun_call *call, oprun_error *error) {
-    (void)error;
-    pairing pairs = pairing_of(call->inputs[DOT_A], call->inputs[DOT_B]);
+    pairing pairs;
+    OPRUN_TRY(pairing_check(call, &pairs, error));
     for (int64_t pair = 0; pair < pairs.count * pairs.partners; pair++) {
         for (int64_t column = 0; column < pairs.width; column++) {
             double a =
@@ -127,3 +175,7 @@ static oprun_status grad_b_run(const oprun_call *call, oprun_error *error) {
 const oprun_kernel dot_reference = {KIT_REFERENCE_KERNEL("dot"), .run = dot_run};
 const oprun_kernel dot_grad_a_reference = {KIT_REFERENCE_KERNEL("dot_grad_a"), .run = grad_a_run};
 const oprun_kernel dot_grad_b_reference = {KIT_REFERENCE_KERNEL("dot_grad_b"), .run = grad_b_run};
+const oprun_kernel embedding_dot_reference = {KIT_REFERENCE_KERNEL("embedding_dot"),
+                                              .run = dot_run};
+const oprun_kernel embedding_dot_grad_reference = {KIT_REFERENCE_KERNEL("embedding_dot_grad"),
+                                                   .run = grad_a_run};

@@ -20,9 +20,8 @@ static oprun_status refuse_id(const oprun_tensor *table, const oprun_tensor *ids
                       (long long)table->dims[0], (long long)table->dims[0] - 1);
 }
 
-oprun_status check_ids(const oprun_call *call, const oprun_tensor *table, bool may_be_negative,
-                       oprun_error *error) {
-    const oprun_tensor *ids = call->inputs[IDS];
+oprun_status check_ids(const oprun_call *call, const oprun_tensor *table, const oprun_tensor *ids,
+                       bool may_be_negative, oprun_error *error) {
     for (int64_t index = 0, count = oprun_count(ids); index < count; index++) {
         int64_t id = oprun_load_integer(ids, index);
         if (id >= table->dims[0] || (id < 0 && !may_be_negative)) {
@@ -69,6 +68,10 @@ static oprun_status gradient(oprun_builder *builder, const oprun_node *node,
     return OPRUN_OK;
 }
 
+static void cost_of(const oprun_node *node, oprun_cost *cost) {
+    cost->bytes += (double)oprun_bytes(node->outputs[0]) - (double)oprun_bytes(node->inputs[TABLE]);
+}
+
 const oprun_op embedding_op = {
     .size = sizeof(oprun_op),
     .name = "embedding",
@@ -82,11 +85,12 @@ const oprun_op embedding_op = {
                         .help = "a row that gets no gradient, or -1 for none"}),
     .shape = shape,
     .gradient = gradient,
+    .cost = cost_of,
 };
 
 static oprun_status run(const oprun_call *call, oprun_error *error) {
     const oprun_tensor *table = call->inputs[TABLE];
-    OPRUN_TRY(check_ids(call, table, false, error));
+    OPRUN_TRY(check_ids(call, table, call->inputs[IDS], false, error));
     int64_t bytes = row_width(table) * (int64_t)oprun_type_bytes(table->type);
     for (int64_t index = 0; bytes > 0 && index < oprun_count(call->inputs[IDS]); index++) {
         int64_t id = oprun_load_integer(call->inputs[IDS], index);

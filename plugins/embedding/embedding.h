@@ -7,7 +7,9 @@
 #include "kit/split.h"
 
 #define EMBEDDING_OPS(X)                                                                           \
-    X(embedding) X(scatter_rows) X(merge_rows) X(dot) X(dot_grad_a) X(dot_grad_b)
+    X(embedding)                                                                                   \
+    X(scatter_rows) X(merge_rows) X(dot) X(dot_grad_a) X(dot_grad_b) X(embedding_dot)              \
+        X(embedding_dot_grad) X(merge_scaled_rows)
 
 #define DECLARE_OP(id)                                                                             \
     extern const oprun_op id##_op;                                                                 \
@@ -17,6 +19,7 @@ EMBEDDING_OPS(DECLARE_OP)
 
 extern const oprun_op drop_padding_op;
 extern const oprun_kernel drop_padding_reference;
+extern const oprun_fusion *const embedding_fusions[];
 
 /* Inputs of embedding and scatter_rows. */
 enum {
@@ -41,27 +44,46 @@ static inline int64_t row_grain(int64_t width) {
 }
 
 /* Each id must be a row of the table, or negative where that is allowed. */
-oprun_status check_ids(const oprun_call *call, const oprun_tensor *table, bool may_be_negative,
-                       oprun_error *error);
+oprun_status check_ids(const oprun_call *call, const oprun_tensor *table, const oprun_tensor *ids,
+                       bool may_be_negative, oprun_error *error);
+
+/* Inputs of dot and of both its gradient ops. embedding_dot and embedding_dot_grad have a table for
+ * b, and its ids as one more input. */
+enum {
+    DOT_A,
+    DOT_B,
+    DOT_DY,
+};
 
 /* dot pairs each of the `count` vectors of a with `partners` consecutive vectors of b. */
 typedef struct pairing {
     int64_t count;
     int64_t partners;
     int64_t width;
+    const oprun_tensor *ids; /* NULL unless b is a table */
 } pairing;
 
-static inline pairing pairing_of(const oprun_tensor *a, const oprun_tensor *b) {
+static inline pairing pairing_of(const oprun_node *node) {
+    const oprun_tensor *a = node->inputs[DOT_A];
+    const oprun_tensor *b = node->inputs[DOT_B];
+    const oprun_tensor *last = node->inputs[node->input_count - 1];
+    const oprun_tensor *ids = oprun_is_float(last->type) ? NULL : last;
     int64_t count = oprun_span(a, 0, a->rank - 1);
-    return (pairing){count, oprun_span(b, 0, b->rank - 1) / kit_max(count, 1),
-                     a->dims[a->rank - 1]};
+    int64_t vectors = ids ? oprun_count(ids) : oprun_span(b, 0, b->rank - 1);
+    return (pairing){count, vectors / kit_max(count, 1), a->dims[a->rank - 1], ids};
 }
 
-/* Inputs of dot and of both its gradient ops. */
-enum {
-    DOT_A,
-    DOT_B,
-    DOT_DY,
-};
+/* Where vector `pair` of b starts. */
+static inline int64_t pairing_offset(const pairing *pairs, int64_t pair) {
+    return (pairs->ids ? oprun_load_integer(pairs->ids, pair) : pair) * pairs->width;
+}
+
+/* pairing_of() for a run, whose ids it checks. */
+static inline oprun_status pairing_check(const oprun_call *call, pairing *out_pairs,
+                                         oprun_error *error) {
+    *out_pairs = pairing_of(call->node);
+    return out_pairs->ids ? check_ids(call, call->inputs[DOT_B], out_pairs->ids, false, error)
+                          : OPRUN_OK;
+}
 
 #endif

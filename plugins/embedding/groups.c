@@ -1,13 +1,18 @@
 #include "groups.h"
 
-/* Pairs of ids and rows end the inputs; scatter_rows has its table before them. */
-static int32_t first_pair(const oprun_node *node) {
-    return node->input_count % 2;
+/* Ids and their rows end the inputs; scatter_rows has its table before them. */
+static int32_t first_ids(const oprun_node *node) {
+    return node->op->role == OPRUN_ROLE_SCATTER ? IDS : 0;
+}
+
+/* From one input of ids to the next: only merge_scaled_rows has no role, and it has triples. */
+static int32_t ids_step(const oprun_node *node) {
+    return node->op->role == OPRUN_ROLE_NONE ? 3 : 2;
 }
 
 static int64_t row_count(const oprun_node *node) {
     int64_t count = 0;
-    for (int32_t index = first_pair(node); index < node->input_count; index += 2) {
+    for (int32_t index = first_ids(node); index < node->input_count; index += ids_step(node)) {
         count += oprun_count(node->inputs[index]);
     }
     return count;
@@ -41,31 +46,49 @@ static int64_t *slot_for(int64_t *slots, int32_t bits, const member *members, in
     return &slots[slot];
 }
 
+/* Describes the rows of the ids that are input `port`, and gives how many there are. */
+static int64_t list_members(const oprun_call *call, int32_t port, int64_t width,
+                            member *out_members) {
+    const oprun_tensor *ids = call->inputs[port];
+    const oprun_tensor *rows = call->inputs[port + 1];
+    const oprun_tensor *scales = ids_step(call->node) == 3 ? call->inputs[port + 2] : NULL;
+    int64_t count = oprun_count(ids);
+    int64_t row_bytes = width * (int64_t)oprun_type_bytes(rows->type);
+    int64_t repeats = scales ? count / kit_max(oprun_span(rows, 0, rows->rank - 1), 1) : 1;
+    const char *data = rows->data;
+    for (int64_t index = 0, used = 0; index < count; index++) {
+        out_members[index] = (member){.id = oprun_load_integer(ids, index),
+                                      .data = data,
+                                      .scale = scales ? oprun_load(scales, index) : 1};
+        if (++used == repeats && row_bytes > 0) {
+            used = 0;
+            data += row_bytes;
+        }
+    }
+    return count;
+}
+
 groups groups_find(const oprun_call *call) {
+    const oprun_node *node = call->node;
     member *members = call->workspace;
-    groups found = {members, row_count(call->node), row_width(call->outputs[0])};
-    int64_t row_bytes = found.width * (int64_t)oprun_type_bytes(call->outputs[0]->type);
+    groups found = {members, 0, row_width(call->outputs[0])};
+    for (int32_t port = first_ids(node); port < node->input_count; port += ids_step(node)) {
+        found.count += list_members(call, port, found.width, members + found.count);
+    }
     int32_t bits = slot_bits(found.count);
     int64_t *slots = (int64_t *)(members + found.count);
     memset(slots, -1, sizeof *slots << bits);
-    int64_t row = 0;
-    for (int32_t pair = first_pair(call->node); pair < call->node->input_count; pair += 2) {
-        const oprun_tensor *ids = call->inputs[pair];
-        const char *data = call->inputs[pair + 1]->data;
-        for (int64_t index = 0, count = oprun_count(ids); index < count; index++, row++) {
-            int64_t id = oprun_load_integer(ids, index);
-            members[row] = (member){.id = id, .data = row_bytes ? data + index * row_bytes : data};
-            if (id < 0) {
-                continue;
-            }
-            int64_t *slot = slot_for(slots, bits, members, id);
-            if (*slot < 0) {
-                members[row].leads = true;
-            } else {
-                members[*slot].next = row;
-            }
-            *slot = row;
+    for (int64_t row = 0; row < found.count; row++) {
+        if (members[row].id < 0) {
+            continue;
         }
+        int64_t *slot = slot_for(slots, bits, members, members[row].id);
+        if (*slot < 0) {
+            members[row].leads = true;
+        } else {
+            members[*slot].next = row;
+        }
+        *slot = row;
     }
     return found;
 }
@@ -93,7 +116,7 @@ static void scatter_range(const oprun_call *call, int64_t first, int64_t end, vo
 }
 
 oprun_status scatter_rows_run(const oprun_call *call, group_adder add, oprun_error *error) {
-    OPRUN_TRY(check_ids(call, call->outputs[0], true, error));
+    OPRUN_TRY(check_ids(call, call->outputs[0], call->inputs[IDS], true, error));
     summing job = {groups_find(call), add};
     kit_for_ranges(call, oprun_count(call->outputs[0]), KIT_GRAIN, clear_range, NULL);
     kit_for_ranges(call, job.found.count, row_grain(job.found.width), scatter_range, &job);

@@ -8,6 +8,7 @@
 typedef struct member {
     int64_t id;
     const void *data; /* the row's elements */
+    double scale;     /* on each of them */
     int64_t next;     /* the next row with this id, or 0 */
     bool leads;       /* it is the first with its id, and that is not negative */
 } member;
@@ -18,7 +19,7 @@ typedef struct groups {
     int64_t width;
 } groups;
 
-/* For a scatter_rows or merge_rows node. */
+/* For a scatter_rows, merge_rows or merge_scaled_rows node. */
 bool groups_query(const oprun_node *node, oprun_needs *out_needs);
 groups groups_find(const oprun_call *call);
 

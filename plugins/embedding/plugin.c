@@ -10,6 +10,7 @@ static const oprun_plugin plugin = {
     .help = "Rows of tables, their row-sparse gradients and their dot products",
     .ops = (const oprun_op *const[]){&drop_padding_op, EMBEDDING_OPS(OP) NULL},
     .kernels = (const oprun_kernel *const[]){&drop_padding_reference, EMBEDDING_OPS(KERNELS) NULL},
+    .fusions = embedding_fusions,
 };
 
 const oprun_plugin *oprun_plugin_entry(void) {

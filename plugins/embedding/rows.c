@@ -45,6 +45,40 @@ static oprun_status merge_shape(const oprun_node *node, oprun_tensor *const *out
     return kit_set_dims(outputs[MERGED_ROWS], dims, 1 + model->rank - axis, error);
 }
 
+/* With scales, `rows` must hold a vector for every run of so many ids. */
+static bool is_triple(const oprun_tensor *const *triple, const oprun_tensor *model) {
+    const oprun_tensor *ids = triple[0];
+    const oprun_tensor *rows = triple[1];
+    const oprun_tensor *scales = triple[2];
+    if (!ids || !rows || !(OPRUN_TYPE(ids->type) & OPRUN_INTEGERS) || !oprun_is_float(rows->type) ||
+        rows->type != model->type || rows->rank == 0 ||
+        rows->dims[rows->rank - 1] != model->dims[model->rank - 1]) {
+        return false;
+    }
+    int64_t count = oprun_count(ids);
+    int64_t vectors = oprun_span(rows, 0, rows->rank - 1);
+    return !scales ? count == vectors
+                   : scales->type == rows->type && oprun_count(scales) == count &&
+                         (vectors > 0 ? count % vectors : count) == 0;
+}
+
+static oprun_status merge_scaled_shape(const oprun_node *node, oprun_tensor *const *outputs,
+                                       oprun_error *error) {
+    int64_t dims[2] = {0};
+    for (int32_t port = 0; port < node->input_count; port += 3) {
+        if (node->input_count % 3 != 0 || !is_triple(node->inputs + port, node->inputs[1])) {
+            return oprun_fail(error, OPRUN_INVALID, "it takes triples of ids, rows and scales");
+        }
+        dims[0] += oprun_count(node->inputs[port]);
+        OPRUN_TRY(kit_set_dims(outputs[MERGED_IDS], dims, 1, error));
+    }
+    const oprun_tensor *model = node->inputs[1];
+    dims[1] = model->dims[model->rank - 1];
+    outputs[MERGED_IDS]->type = OPRUN_I64;
+    outputs[MERGED_ROWS]->type = model->type;
+    return kit_set_dims(outputs[MERGED_ROWS], dims, 2, error);
+}
+
 const oprun_op scatter_rows_op = {
     .size = sizeof(oprun_op),
     .role = OPRUN_ROLE_SCATTER,
@@ -66,6 +100,15 @@ const oprun_op merge_rows_op = {
     .shape = merge_shape,
 };
 
+/* merge_rows, where the row of an id is a vector times the id's scale, if there are scales. */
+const oprun_op merge_scaled_rows_op = {
+    .size = sizeof(oprun_op),
+    .name = "merge_scaled_rows",
+    .inputs = KIT_PORTS({.name = "triples", .flags = OPRUN_PORT_VARIADIC | OPRUN_PORT_OPTIONAL}),
+    .outputs = KIT_PORTS({.name = "rows"}, {.name = "ids"}),
+    .shape = merge_scaled_shape,
+};
+
 static void add_group(const oprun_call *call, const groups *found, int64_t leader, int64_t row) {
     for (int64_t column = 0; column < found->width; column++) {
         double sum = 0;
@@ -73,7 +116,7 @@ static void add_group(const oprun_call *call, const groups *found, int64_t leade
         do {
             oprun_tensor part = {.type = call->outputs[0]->type,
                                  .data = (void *)found->members[index].data};
-            sum += oprun_load(&part, column);
+            sum += found->members[index].scale * oprun_load(&part, column);
             index = found->members[index].next;
         } while (index != 0);
         oprun_store(call->outputs[0], row * found->width + column, sum);
@@ -93,3 +136,5 @@ const oprun_kernel scatter_rows_reference = {KIT_REFERENCE_KERNEL("scatter_rows"
                                              .query = groups_query, .run = scatter_run};
 const oprun_kernel merge_rows_reference = {KIT_REFERENCE_KERNEL("merge_rows"),
                                            .query = groups_query, .run = merge_run};
+const oprun_kernel merge_scaled_rows_reference = {KIT_REFERENCE_KERNEL("merge_scaled_rows"),
+                                                  .query = groups_query, .run = merge_run};

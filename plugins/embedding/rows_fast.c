@@ -2,6 +2,10 @@
 #include "kit/prefetch.h"
 #include "kit/vec.h"
 
+enum {
+    AHEAD = 1024, /* elements; the hardware's own fetching stops at each page */
+};
+
 static void add_group(const oprun_call *call, const groups *found, int64_t leader, int64_t row) {
     const member *members = found->members;
     int64_t width = found->width;
@@ -9,16 +13,22 @@ static void add_group(const oprun_call *call, const groups *found, int64_t leade
         return;
     }
     float *sum = (float *)call->outputs[0]->data + row * width;
-    if (sum != members[leader].data) {
-        memcpy(sum, members[leader].data, (size_t)width * sizeof *sum);
+    const float *first = members[leader].data;
+    vec scale = vec_splat((float)members[leader].scale);
+    for (int64_t column = 0; sum != first && column < width; column += VEC_WIDTH) {
+        int64_t left = width - column;
+        kit_prefetch(first, column + AHEAD);
+        vec_store_upto(sum + column, scale * vec_load_upto(first + column, left), left);
     }
     for (int64_t index = members[leader].next; index != 0; index = members[index].next) {
         const float *part = members[index].data;
         const float *next = members[members[index].next].data;
+        scale = vec_splat((float)members[index].scale);
         for (int64_t column = 0; column < width; column += VEC_WIDTH) {
             int64_t left = width - column;
             kit_prefetch(next, column);
-            vec total = vec_load_upto(sum + column, left) + vec_load_upto(part + column, left);
+            vec total =
+                vec_load_upto(sum + column, left) + scale * vec_load_upto(part + column, left);
             vec_store_upto(sum + column, total, left);
         }
     }
@@ -37,3 +47,5 @@ const oprun_kernel KIT_NAME(scatter_rows_fast) = {KIT_FAST_KERNEL("scatter_rows"
                                                   .query = groups_query, .run = scatter_run};
 const oprun_kernel KIT_NAME(merge_rows_fast) = {KIT_FAST_KERNEL("merge_rows"),
                                                 .query = groups_query, .run = merge_run};
+const oprun_kernel KIT_NAME(merge_scaled_rows_fast) = {KIT_FAST_KERNEL("merge_scaled_rows"),
+                                                       .query = groups_query, .run = merge_run};

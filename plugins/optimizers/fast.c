@@ -135,9 +135,10 @@ VEC_INLINE void update_part(const oprun_call *call, const step_terms *now, formu
     const int64_t *ids = now->ids;
     int64_t width = now->width;
     int64_t lead = kit_rows_ahead(width);
+    int64_t rows = call->inputs[GRADIENT]->dims[0];
     for (int64_t row = first; row < end; row++) {
         if (ids[row] >= 0) {
-            int64_t ahead = row + lead < end ? ids[row + lead] * width : -1;
+            int64_t ahead = row + lead < rows ? ids[row + lead] * width : -1;
             update_run(&job, kind, row * width, ids[row] * width, width, ahead);
         }
     }

@@ -119,6 +119,87 @@ START_TEST(the_padding_row_starts_at_zero) {
 }
 END_TEST
 
+/* x0 [n,width] meets rows of the table x1 for the ids x2 [n] and x3 [n,k]. */
+static op_job lookups_job(const char *ending, int width) {
+    uint64_t seed = 6;
+    return (op_job){.nodes =
+                        text_of("[{'op': 'embedding', 'inputs': ['x1', 'x2'], 'outputs': ['one']},"
+                                " {'op': 'embedding', 'inputs': ['x1', 'x3'], 'outputs': ['many']},"
+                                " {'op': 'dot', 'inputs': ['x0', 'one'], 'outputs': ['y1']},"
+                                " {'op': 'dot', 'inputs': ['x0', 'many'], 'outputs': ['y0']}%s]",
+                                ending),
+                    .inputs = {tensor_random(text_of("f32[171,%d]", width), -1, 1, &seed),
+                               tensor_random(text_of("f32[300,%d]", width), -1, 1, &seed),
+                               tensor_random("i32[171]", 0, 300, &seed),
+                               tensor_random("i64[171,6]", 0, 300, &seed)},
+                    .outputs = 3,
+                    .gradients = 3,
+                    .upstream = tensor_random("f32[171,6]", -1, 1, &seed)};
+}
+
+/* Gives the fused plan of the last variant. */
+static const char *assert_fusing_keeps_the_bits(const op_job *job) {
+    op_result fused = {0};
+    EACH_VARIANT (variant) {
+        op_variant unfused = *variant;
+        unfused.unfused = true;
+        op_result apart = op_run(job, &unfused);
+        fused = op_run(job, variant);
+        for (int port = 0; port < 2; port++) {
+            assert_same_bits(fused.outputs[port], apart.outputs[port], "output");
+            if (job->gradients) {
+                assert_same_bits(fused.gradients[port], apart.gradients[port], "gradient");
+            }
+        }
+    }
+    return fused.kernels;
+}
+
+START_TEST(dot_products_read_the_table_itself) {
+    op_job job = lookups_job("", 37);
+    const char *kernels = assert_fusing_keeps_the_bits(&job);
+    ASSERT_CONTAINS(kernels, " embedding_dot:fast ");
+    ASSERT_CONTAINS(kernels, " embedding_dot_grad:fast ");
+    ck_assert_msg(!strstr(kernels, " embedding:"), "%s", kernels);
+
+    op_job wide = op_widened(&job);
+    op_result fused = op_run(&wide, OP_FAST);
+    op_result apart = op_run(&wide, OP_REFERENCE);
+    ASSERT_CONTAINS(fused.kernels, " embedding_dot_grad:reference ");
+    assert_same_bits(fused.outputs[0], apart.outputs[0], "output");
+    assert_same_bits(fused.gradients[0], apart.gradients[0], "gradient");
+
+    oprun_store(job.inputs[3], 7, 300);
+    assert_refused(&job, "id 300 at [1,1] is out of range");
+}
+END_TEST
+
+START_TEST(rows_with_another_reader_are_looked_up) {
+    op_job job = lookups_job(", {'op': 'dot', 'inputs': ['many', 'many'], 'outputs': ['y2']}", 5);
+    job.outputs = 7;
+    ASSERT_CONTAINS(assert_fusing_keeps_the_bits(&job), " embedding:fast ");
+}
+END_TEST
+
+START_TEST(merging_scales_the_rows_of_dot_gradients) {
+    uint64_t seed = 7;
+    op_job job = {.nodes =
+                      "[{'op': 'dot_grad_b', 'inputs': ['x0', 'x1', 'x2'], 'outputs': ['rows']},"
+                      " {'op': 'merge_rows', 'inputs': ['x4', 'x0', 'x3', 'rows'],"
+                      "  'outputs': ['y0', 'y1']}]",
+                  .inputs = {tensor_random("f32[171,37]", -1, 1, &seed),
+                             tensor_new("f32[171,6,37]"), tensor_random("f32[171,6]", -1, 1, &seed),
+                             tensor_random("i64[171,6]", -2, 900, &seed),
+                             tensor_random("i32[171]", 0, 900, &seed)},
+                  .outputs = 3};
+    ASSERT_CONTAINS(assert_fusing_keeps_the_bits(&job), " merge_scaled_rows:fast ");
+    op_job wide = op_widened(&job);
+    op_result fused = op_run(&wide, OP_FAST);
+    ASSERT_CONTAINS(fused.kernels, " merge_scaled_rows:reference ");
+    assert_same_bits(fused.outputs[0], op_run(&wide, OP_REFERENCE).outputs[0], "rows");
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("embedding");
     TCase *tests = tcase_create("embedding");
@@ -128,6 +209,9 @@ Suite *test_suite(void) {
     tcase_add_test(tests, shapes_that_do_not_pair_are_refused);
     tcase_add_test(tests, merging_sums_each_id_where_it_came_first);
     tcase_add_loop_test(tests, merged_rows_are_the_plain_sums, 0, 2);
+    tcase_add_test(tests, dot_products_read_the_table_itself);
+    tcase_add_test(tests, rows_with_another_reader_are_looked_up);
+    tcase_add_test(tests, merging_scales_the_rows_of_dot_gradients);
     tcase_add_test(tests, the_padding_row_starts_at_zero);
     suite_add_tcase(suite, tests);
     return suite;
