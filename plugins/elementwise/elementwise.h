@@ -26,6 +26,7 @@ DECLARE_OP(cast, )
 
 extern const oprun_op lookup_op;
 extern const oprun_kernel lookup_reference;
+extern const oprun_fusion gated_forward_fusion, gated_backward_fusion;
 
 #define TYPES_FLOATS OPRUN_FLOATS
 #define TYPES_NUMBERS (OPRUN_FLOATS | OPRUN_INTEGERS)

@@ -24,6 +24,8 @@ static const oprun_kernel *const kernels[] = {
 };
 /* clang-format on */
 
+static const oprun_fusion *const fusions[] = {&gated_backward_fusion, &gated_forward_fusion, NULL};
+
 const oprun_plugin *oprun_plugin_entry(void) {
     static const oprun_plugin plugin = {
         .size = sizeof plugin,
@@ -32,6 +34,7 @@ const oprun_plugin *oprun_plugin_entry(void) {
         .help = "Arithmetic, activations and conversions, element by element.",
         .ops = ops,
         .kernels = kernels,
+        .fusions = fusions,
     };
     return &plugin;
 }

@@ -1,4 +1,5 @@
-/* Holds kit/vec_math.h to libm in f64, on every instruction set that this CPU runs. */
+/* Holds kit/vec_math.h, erf and gelu to libm in f64, on every instruction set that this CPU runs.
+ */
 #include "tests/support/support.h"
 
 #include "core/plugin/isa.h"
@@ -18,11 +19,17 @@ static double softplus(double x) {
     return x > 700 ? x : log1p(exp(x));
 }
 
+static double gelu(double x) {
+    return x * (erfc(-x * M_SQRT1_2) / 2);
+}
+
 static const struct {
     const char *name;
     double (*exact)(double x);
 } functions[MATH_COUNT] = {
+    [MATH_ERF] = {"erf", erf},
     [MATH_EXP] = {"exp", exp},
+    [MATH_GELU] = {"gelu", gelu},
     [MATH_LOG] = {"log", log},
     [MATH_LOG1P] = {"log1p", log1p},
     [MATH_SIGMOID] = {"sigmoid", sigmoid},
@@ -60,7 +67,7 @@ static void assert_accurate(math_function function, const float *x, int count) {
         build_for(isa_available(isa))(function, x, count, y);
         for (int index = 0; index < count; index++) {
             double exact = functions[function].exact(x[index]);
-            if (error_of(y[index], exact) > 3) {
+            if (error_of(y[index], exact) > (function == MATH_GELU ? 6 : 3)) {
                 ck_abort_msg("%s(%a) on %s is %a, not %a", functions[function].name, x[index],
                              isa_available(isa), y[index], exact);
             }
@@ -81,8 +88,9 @@ END_TEST
 /* Where a result turns 0, subnormal, inf or NaN, or the method changes; and the floats nearby. */
 START_TEST(right_at_the_edges) {
     static const float edges[] = {
-        0,  FLT_MIN,    0x1p-24f,   0.70710678f, 1,   1.41421356f, 10,       0x1p24f,
-        89, 87.336545f, 88.722839f, 103.97208f,  150, FLT_MAX,     INFINITY, NAN,
+        0,        FLT_MIN, 0x1p-24f,   0.70710678f, 1,          1.41421356f, 10,
+        0x1p24f,  89,      87.336545f, 88.722839f,  103.97208f, 150,         FLT_MAX,
+        INFINITY, NAN,     0.75f,      4,           15,
     };
     for (size_t edge = 0; edge < sizeof edges / sizeof *edges; edge++) {
         float x[34];

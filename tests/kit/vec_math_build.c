@@ -1,10 +1,14 @@
 #include "vec_math_build.h"
 
 #include "kit/isa.h"
-#include "kit/vec_math.h"
+#include "kit/vec_activations.h"
 
 static vec evaluate(math_function function, vec x) {
     switch (function) {
+    case MATH_ERF:
+        return vec_erf(x);
+    case MATH_GELU:
+        return vec_gelu(x);
     case MATH_EXP:
         return vec_exp(x);
     case MATH_LOG:

@@ -5,7 +5,9 @@
 #include <stdint.h>
 
 typedef enum math_function {
+    MATH_ERF,
     MATH_EXP,
+    MATH_GELU,
     MATH_LOG,
     MATH_LOG1P,
     MATH_SIGMOID,

@@ -16,6 +16,7 @@ op_tests = []
 op_tests += ['bn', 'bn_fusion', 'pool']
 op_tests += ['half', 'products', 'embedding', 'clip']
 op_tests += ['dropout', 'measures']
+op_tests += ['activations', 'layer_norm']
 op_tests += ['elementwise', 'fill', 'reduce', 'shape']
 op_tests += ['fixtures', 'harness', 'losses', 'updates']
 

@@ -31,6 +31,46 @@ START_TEST(broadcasts_agree_with_the_reference) {
 }
 END_TEST
 
+START_TEST(operators_agree_with_the_reference) {
+    static const char *const ops[] = {"maximum", "minimum", "pow", "equal", "where"};
+    uint64_t seed = 200 + _i;
+    for (int trial = 0; trial < 6; trial++) {
+        test_shape full = shape_random(1 + (trial + 3) % 5, trial < 1 ? 17000 : 300, &seed);
+        op_job job = {.op = ops[_i]};
+        int first = strcmp(job.op, "where") == 0;
+        for (int index = 0; index < first + 2; index++) {
+            test_shape part = index == trial % 2 ? full : broadcast_from(full, &seed);
+            /* Small whole numbers, so that ties are common. */
+            const oprun_tensor *drawn =
+                tensor_random(text_of("i32%s", list_text(part.dims, part.rank)), !first,
+                              first ? 2 + index : 4, &seed);
+            job.inputs[index] = tensor_as(drawn, index < first ? OPRUN_BOOL : OPRUN_F32);
+        }
+        job.gradients = strcmp(job.op, "equal") == 0 ? 0 : 3u << first;
+        assert_variants_agree(&job, 2e-6);
+    }
+}
+END_TEST
+
+/* Bases of every size, with exponents that reach from underflow to overflow. */
+START_TEST(powers_are_within_an_ulp) {
+    uint64_t seed = 3;
+    oprun_tensor *a = tensor_random("f32[4000]", -149, 128, &seed);
+    oprun_tensor *b = tensor_random("f32[4000]", -160, 140, &seed);
+    for (int64_t index = 0; index < oprun_count(a); index++) {
+        double bits = oprun_load(a, index) / (index % 2 ? 1 : 3000);
+        double exponent = oprun_load(b, index) / bits;
+        oprun_store(a, index, index % 3 ? exp2(bits) : -exp2(bits));
+        oprun_store(b, index, index % 3 ? exponent : round(exponent));
+    }
+    op_job job = {.op = "pow", .inputs = {a, b}};
+    const oprun_tensor *expected = op_run(&job, OP_REFERENCE).outputs[0];
+    EACH_VARIANT (variant) {
+        assert_close(op_run(&job, variant).outputs[0], expected, 0x1p-23, 0x1p-149, "power");
+    }
+}
+END_TEST
+
 START_TEST(long_inputs_agree_with_the_reference) {
     static const char *const ops[] = {"relu", "tanh", "softplus", "sum"};
     uint64_t seed = _i;
@@ -87,6 +127,10 @@ END_TEST
 START_TEST(integer_extremes_are_defined) {
     op_job divide = {.op = "div", .inputs = {TENSOR("i64[]", -0x1p63), TENSOR("i64[]", -1)}};
     assert_same_bits(op_run(&divide, OP_FAST).outputs[0], divide.inputs[0], "quotient");
+    divide.op = "mod";
+    assert_same_bits(op_run(&divide, OP_FAST).outputs[0], TENSOR("i64[]", 0), "remainder");
+    op_job clamp = {.op = "clamp", .attrs = "{'low': 300}", .inputs = {TENSOR("u8[]", 7)}};
+    assert_same_bits(op_run(&clamp, OP_FAST).outputs[0], TENSOR("u8[]", 255), "clamped");
     op_job cast = {
         .op = "cast", .attrs = "{'type': 'i64'}", .inputs = {TENSOR("f32[3]", NAN, 1e30, -1e30)}};
     assert_same_bits(op_run(&cast, OP_FAST).outputs[0], TENSOR("i64[3]", 0, 0x1p63, -0x1p63), "y");
@@ -103,6 +147,13 @@ START_TEST(bad_input_is_refused) {
                    "input 2 is f32[3]");
     assert_refused(&(op_job){.op = "div", .inputs = {ids, TENSOR("i64[2]", 1, 0)}},
                    "division by zero: element 1");
+    assert_refused(&(op_job){.op = "mod", .inputs = {ids, TENSOR("i64[]", 0)}}, "division by zero");
+    assert_refused(&(op_job){.op = "clamp", .attrs = "{'low': 'nan'}", .inputs = {x}},
+                   "low is nan");
+    assert_refused(
+        &(op_job){.op = "where", .inputs = {tensor_new("bool[1]"), x, tensor_new("f32[2]")}},
+        "cannot broadcast f32[2,3] with f32[2]");
+    assert_refused(&(op_job){.op = "equal", .inputs = {x, ids}}, "b is i64[3,2]");
     assert_refused(&(op_job){.op = "cast", .attrs = "{'type': 'float'}", .inputs = {x}}, "'float'");
 
     op_job lookup = {.op = "lookup", .attrs = "{'table': [5, 6]}", .inputs = {ids}};
@@ -119,6 +170,8 @@ Suite *test_suite(void) {
     TCase *tests = tcase_create("elementwise");
     tcase_add_loop_test(tests, broadcasts_agree_with_the_reference, 0, 8);
     tcase_add_loop_test(tests, long_inputs_agree_with_the_reference, 0, 4);
+    tcase_add_loop_test(tests, operators_agree_with_the_reference, 0, 5);
+    tcase_add_test(tests, powers_are_within_an_ulp);
     tcase_add_test(tests, pixels_become_floats);
     tcase_add_test(tests, a_gradient_is_cast_back);
     tcase_add_loop_test(tests, channels_last_flows_through, 0, 4);

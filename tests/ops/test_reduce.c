@@ -40,6 +40,49 @@ START_TEST(chunks_and_strips_agree_with_the_reference) {
 }
 END_TEST
 
+static const char *const long_cases[][2] = {
+    {"f32[2,17001]", "1"},
+    {"f32[130,1030]", "0"},
+    {"f32[3,19,7,5]", "1"},
+    {"f32[3,19,7,5]", "2"},
+};
+
+/* Negative, so that a lane padded with 0 would win; whole, so that there are ties; and one NaN. */
+START_TEST(maxima_agree_with_the_reference) {
+    uint64_t seed = 600 + _i;
+    oprun_tensor *x = tensor_as(
+        tensor_as(tensor_random(long_cases[_i][0], -900, -1, &seed), OPRUN_I32), OPRUN_F32);
+    oprun_store(x, oprun_count(x) - 1, NAN);
+    const char *axis = long_cases[_i][1];
+    op_job job = {.op = "reduce_max",
+                  .attrs = text_of("{'axes': [%s]}", axis),
+                  .inputs = {x},
+                  .gradients = _i >= 2};
+    assert_variants_agree(&job, 0);
+    const char *flag = _i % 2 ? "true" : "false";
+    job = (op_job){.op = "argmax",
+                   .attrs = text_of("{'axis': %s, 'last': %s, 'keep_dims': %s}", axis, flag, flag),
+                   .inputs = {x}};
+    assert_variants_agree(&job, 0);
+}
+END_TEST
+
+/* Squeeze-and-excite, a scale for each channel, one over the last axis, and a scalar. */
+START_TEST(a_broadcast_factor_gets_its_gradient_in_one_pass) {
+    static const char *const factors[] = {"f32[3,19,1,1]", "f32[19,1,1]", "f32[23]", "f32[]"};
+    const char *shape = "f32[3,19,17,23]";
+    uint64_t seed = _i;
+    op_job job = {
+        .op = "mul",
+        .inputs = {tensor_random(shape, 0, 1, &seed), tensor_random(factors[_i], 0, 1, &seed)},
+        .upstream = tensor_random(shape, 0, 1, &seed),
+        .gradients = 2};
+    assert_variants_agree(&job, 1e-6);
+    ck_assert_ptr_nonnull(
+        strstr(op_run(&job, &(op_variant){.staged = true}).kernels, " reduce_dot:fast "));
+}
+END_TEST
+
 /* A running sum in f32 is off by about 1% here. */
 START_TEST(long_means_stay_accurate) {
     op_job job = {.op = "reduce_mean",
@@ -59,6 +102,10 @@ START_TEST(softmax_agrees_with_the_reference) {
                   .upstream = shape_filled(shape, -1, 1, &seed),
                   .gradients = 1};
     assert_variants_agree(&job, 5e-7);
+    if (_i >= 4) {
+        job.op = "log_softmax";
+        assert_variants_agree(&job, 3e-6);
+    }
 }
 END_TEST
 
@@ -110,6 +157,8 @@ START_TEST(bad_axes_are_refused) {
                    "axis 2 is out of range: f32[2,3] has rank 2");
     assert_refused(&(op_job){.op = "reduce_mean", .attrs = "{'axes': [0, -2]}", .inputs = {x}},
                    "axis 0 twice");
+    assert_refused(&(op_job){.op = "argmax", .inputs = {tensor_new("f32[0,3]")}},
+                   "axis 0 of f32[0,3] is empty");
     assert_refused(
         &(op_job){.op = "softmax", .attrs = "{'axis': -4611686018427387904}", .inputs = {x}},
         "axis -4611686018427387904 is out of range");
@@ -121,6 +170,8 @@ Suite *test_suite(void) {
     TCase *tests = tcase_create("reduce");
     tcase_add_loop_test(tests, any_axes_agree_with_the_reference, 0, 16);
     tcase_add_loop_test(tests, chunks_and_strips_agree_with_the_reference, 0, 5);
+    tcase_add_loop_test(tests, maxima_agree_with_the_reference, 0, 4);
+    tcase_add_loop_test(tests, a_broadcast_factor_gets_its_gradient_in_one_pass, 0, 4);
     tcase_add_loop_test(tests, long_means_stay_accurate, 0, 2);
     tcase_add_loop_test(tests, softmax_agrees_with_the_reference, 0, 12);
     tcase_add_test(tests, softmax_backward_in_place_or_not);
