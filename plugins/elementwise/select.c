@@ -46,7 +46,7 @@ const oprun_op where_op = {
     .inputs = KIT_PORTS(
         {.name = "condition", .types = OPRUN_TYPE(OPRUN_BOOL), .flags = OPRUN_PORT_NO_GRADIENT},
         {.name = "a"}, {.name = "b"}),
-    .outputs = KIT_PORTS({.name = "y", .flags = OPRUN_PORT_MASK}),
+    .outputs = KIT_PORTS({.name = "y"}),
     .shape = shape,
     .gradient = where_gradient,
 };

@@ -46,7 +46,7 @@ const oprun_op log_softmax_op = {
     .name = "log_softmax",
     .help = "The logarithm of softmax, without its underflow. A -inf stays.",
     .inputs = KIT_PORTS({.name = "x", .types = OPRUN_FLOATS}),
-    .outputs = KIT_PORTS({.name = "y", .flags = OPRUN_PORT_MASK}),
+    .outputs = KIT_PORTS({.name = "y"}),
     .attrs = attrs,
     .shape = softmax_shape,
     .gradient = softmax_gradient,
