@@ -42,6 +42,7 @@ enum {
     BN_MODE_TRAIN,
     BN_MODE_FROZEN,
     BN_MODE_CUMULATIVE,
+    BN_MODE_BATCH,
 };
 
 enum {

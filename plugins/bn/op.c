@@ -2,7 +2,8 @@
 #include "bn.h"
 
 static bool uses_batch(const oprun_node *node) {
-    return node->mode != OPRUN_MODE_INFER && node->attrs[BN_MODE].integer != BN_MODE_FROZEN;
+    int64_t mode = node->attrs[BN_MODE].integer;
+    return mode == BN_MODE_BATCH || (node->mode != OPRUN_MODE_INFER && mode != BN_MODE_FROZEN);
 }
 
 bool bn_measures(const oprun_node *node) {
@@ -133,9 +134,9 @@ const oprun_op bn_op = {
             {"eps", OPRUN_ATTR_REAL, OPRUN_ATTR_TUNABLE, "1e-5", NULL, "added to the variance"},
             {"momentum", OPRUN_ATTR_REAL, OPRUN_ATTR_TUNABLE, "0.1", NULL,
              "the share of each batch in the running statistics"},
-            {"mode", OPRUN_ATTR_CHOICE, 0, "\"train\"", "train|frozen|cumulative",
+            {"mode", OPRUN_ATTR_CHOICE, 0, "\"train\"", "train|frozen|cumulative|batch",
              "frozen uses the running statistics even in training; cumulative keeps the plain "
-             "mean over all batches"},
+             "mean over all batches; batch measures the batch even in inference"},
             {"running_variance", OPRUN_ATTR_CHOICE, 0, "\"unbiased\"", "unbiased|biased",
              "which variance of each batch running_var takes in; ONNX's is biased"},
             {0},

@@ -9,6 +9,7 @@
 #include "tools/cli/crash.h"
 #include "tools/cli/machine.h"
 #include "tools/cli/trace.h"
+#include "tools/onnx/import.h"
 #include "tools/text/text.h"
 
 #include <stdlib.h>
@@ -61,7 +62,13 @@ static bool is_text(const char *path) {
 static oprun_status load_graph(app *self, const char *path, const weight_file *weights,
                                model **out_model, oprun_error *error) {
     if (path_has_suffix(path, ".onnx")) {
-        return oprun_fail(error, OPRUN_INVALID, "%s: this oprun does not read ONNX", path);
+        onnx_options options = {self->plugins, self->arguments.free_batch};
+        OPRUN_TRY(onnx_import(path, &options, out_model, error));
+        return self->arguments.settings.count > 0 ? app_apply_settings(self, *out_model, error)
+                                                  : OPRUN_OK;
+    }
+    if (self->arguments.free_batch) {
+        return oprun_fail(error, OPRUN_INVALID, "--free-batch is for an .onnx file, not %s", path);
     }
     if (path_has_suffix(path, ".graph") || (!path_has_suffix(path, ".bin") && is_text(path))) {
         self->is_from_text = true;

@@ -44,6 +44,7 @@ static const option_rule rules[] = {
     {"predict", "[=SPLIT]", OPTIONAL_TEXT, AT(predict), FOR_RUN, "write the outputs for every row of the predict or test data", 0},
     {"averaged", NULL, FLAG, AT(averaged), FOR_RUN | FOR_BUILD, "take a checkpoint's averaged weights in place of the live ones", 0},
     {"weights", "FILE", TEXT, AT(weights), FOR_GRAPHS & ~FOR_DUMP, "load weights by name from a safetensors, .bin or .onnx file", 0},
+    {"free-batch", NULL, FLAG, AT(free_batch), FOR_GRAPHS, "let an ONNX model that was exported for one batch size take any", 0},
     {"trace", "FILE", TEXT, AT(trace), FOR_RUNS, "write what each thread did, for Perfetto", 0},
     {"resume", NULL, FLAG, AT(resume), FOR_RUN, "continue from DIR's checkpoint", 0},
     {"overwrite", NULL, FLAG, AT(overwrite), FOR_RUN, "replace an earlier run in DIR", 0},

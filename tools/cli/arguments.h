@@ -48,6 +48,7 @@ typedef struct arguments {
     int64_t seed;
     int64_t threads;
     bool averaged;
+    bool free_batch;
     bool resume;
     bool overwrite;
     bool cut;

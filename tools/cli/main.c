@@ -21,7 +21,8 @@ static oprun_status command_build(app *self, oprun_error *error) {
         return oprun_fail(error, OPRUN_INVALID,
                           "build writes a .bin file, so it cannot be named %s", output);
     }
-    if (self->is_from_text && file_is_same(self->arguments.operand, output)) {
+    if ((self->is_from_text || path_has_suffix(self->arguments.operand, ".onnx")) &&
+        file_is_same(self->arguments.operand, output)) {
         return oprun_fail(error, OPRUN_INVALID, "-o %s would replace the source itself", output);
     }
     return model_save(self->model, output, error);
@@ -30,10 +31,10 @@ static oprun_status command_build(app *self, oprun_error *error) {
 static const command commands[] = {
     {"", FOR_RUN, "GRAPH [options]",
      "Train GRAPH if it has a recipe and nothing is fed; else compute its outputs.\n"
-     "GRAPH is a .bin or .graph file.",
+     "GRAPH is a .bin, .graph or .onnx file.",
      true, command_run},
-    {"build", FOR_BUILD, "build SOURCE -o graph.bin", "Compile graph text into a graph file.", true,
-     command_build},
+    {"build", FOR_BUILD, "build SOURCE -o graph.bin",
+     "Compile graph text or ONNX into a graph file.", true, command_build},
     {"dump", FOR_DUMP, "dump GRAPH", "Print a graph as text that builds again.", true,
      command_dump},
     {"plugins", FOR_PLUGINS, "plugins [NAME]", "List plugins, ops, attributes and kernels.", false,

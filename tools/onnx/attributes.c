@@ -44,21 +44,21 @@ const char *attribute_text(onnx_node *node, const char *name, const char *fallba
     return importer_check(node->job, text) ? text : fallback;
 }
 
-void set(onnx_node *node, const char *key, json_t *value) {
+void set_json(onnx_node *node, const char *key, json_t *value) {
     node->settings = node->settings ? node->settings : json_object();
     importer_check(node->job, json_object_set_new(node->settings, key, value) == 0);
 }
 
 void set_int(onnx_node *node, const char *key, const char *name, int64_t fallback) {
-    set(node, key, json_integer(attribute_int(node, name, fallback)));
+    set_json(node, key, json_integer(attribute_int(node, name, fallback)));
 }
 
 void set_flag(onnx_node *node, const char *key, const char *name, bool fallback) {
-    set(node, key, json_boolean(attribute_int(node, name, fallback)));
+    set_json(node, key, json_boolean(attribute_int(node, name, fallback)));
 }
 
 void set_float(onnx_node *node, const char *key, const char *name, float fallback) {
-    set(node, key, json_of_float(attribute_float(node, name, fallback)));
+    set_json(node, key, json_of_float(attribute_float(node, name, fallback)));
 }
 
 int64_t set_ints(onnx_node *node, const char *key, const char *name) {
@@ -70,21 +70,21 @@ int64_t set_ints(onnx_node *node, const char *key, const char *name) {
         REFUSE(node, "'%s' has %zu items; the limit is %d", name, found->n_ints, MOST_ITEMS);
         return UNKNOWN;
     }
-    set(node, key, json_of_integers(found->ints, (int64_t)found->n_ints));
+    set_json(node, key, json_of_integers(found->ints, (int64_t)found->n_ints));
     return (int64_t)found->n_ints;
 }
 
 void set_tensor(onnx_node *node, const char *key, onnx_value *value) {
     const oprun_tensor *data = value_data(value);
     if (data && (data->rank == 0 || (oprun_is_float(data->type) && oprun_count(data) == 1))) {
-        set(node, key, json_of_element(data, 0));
+        set_json(node, key, json_of_element(data, 0));
     } else if (data) {
-        set(node, key, json_of_elements(data));
+        set_json(node, key, json_of_elements(data));
     } else if (value) {
         if (value->stored) {
             value->stored->is_read = true;
         }
-        set(node, key, json_pack("{s:s}", "tensor", value->name));
+        set_json(node, key, json_pack("{s:s}", "tensor", value->name));
     }
 }
 

@@ -20,7 +20,8 @@ static void note_read(const onnx_node *node, const char *name, int32_t index,
     if (!op || op->input_count == 0 || strcmp(name, "identity") == 0) {
         return;
     }
-    uint32_t flags = op_input_port(op, index < op->input_count ? index : op->input_count - 1)->flags;
+    uint32_t flags =
+        op_input_port(op, index < op->input_count ? index : op->input_count - 1)->flags;
     bool is_custom = strcmp(name, node->proto->op_type) == 0;
     if (flags & OPRUN_PORT_SHAPE_ONLY) {
         return;
@@ -45,8 +46,8 @@ static json_t *json_of_names(onnx_value *const *values, int32_t count) {
     return names;
 }
 
-onnx_value *emit_node(onnx_node *node, const char *op, onnx_value *const *outputs,
-                      int32_t output_count, onnx_value *const *inputs, int32_t input_count) {
+onnx_value *emit_op(onnx_node *node, const char *op, onnx_value *const *outputs,
+                    int32_t output_count, onnx_value *const *inputs, int32_t input_count) {
     importer *job = node->job;
     onnx_value *invented = NULL;
     if (!outputs[0]) {
@@ -68,15 +69,15 @@ onnx_value *emit_node(onnx_node *node, const char *op, onnx_value *const *output
 }
 
 onnx_value *emit_scalar(onnx_node *node, json_t *number, int32_t type) {
-    set(node, "value", json_append(json_array(), number));
-    set(node, "type", json_string(oprun_type_name(type ? type : OPRUN_F32)));
+    set_json(node, "value", json_append(json_array(), number));
+    set_json(node, "type", json_string(oprun_type_name(type ? type : OPRUN_F32)));
     onnx_value *scalar = EMIT(node, NULL, "constant", NULL);
     scalar->type = type;
     return scalar;
 }
 
 onnx_value *emit_cast(onnx_node *node, onnx_value *output, onnx_value *x, int32_t type) {
-    set(node, "type", json_string(oprun_type_name(type)));
+    set_json(node, "type", json_string(oprun_type_name(type)));
     output = EMIT(node, output, "cast", x);
     output->type = type;
     return output;
@@ -87,7 +88,7 @@ bool output_is_read(const onnx_node *node, int32_t index) {
 }
 
 void convert_plain(onnx_node *node, const char *op) {
-    emit_node(node, op, node->outputs, node->output_count, node->inputs, node->input_count);
+    emit_op(node, op, node->outputs, node->output_count, node->inputs, node->input_count);
 }
 
 static void set_floats(onnx_node *node, const char *name) {
@@ -100,7 +101,7 @@ static void set_floats(onnx_node *node, const char *name) {
     for (size_t i = 0; found && i < found->n_floats; i++) {
         items = json_append(items, json_of_float(found->floats[i]));
     }
-    set(node, name, items);
+    set_json(node, name, items);
 }
 
 /* Values go over as they are, for the op to judge; only a flag has no ONNX type of its own. */
@@ -119,7 +120,7 @@ static void set_custom(onnx_node *node, const oprun_attr *declared,
         set_float(node, name, name, 0);
         break;
     case ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__STRING:
-        set(node, name, json_string(attribute_text(node, name, "")));
+        set_json(node, name, json_string(attribute_text(node, name, "")));
         break;
     case ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__INTS:
         set_ints(node, name, name);

@@ -69,7 +69,7 @@ typedef struct onnx_node {
     const Onnx__NodeProto *proto;
     const char *origin;
     int64_t opset;
-    onnx_value **inputs; /* NULL where left out; at least five can be looked at */
+    onnx_value **inputs;  /* NULL where left out; at least five can be looked at */
     onnx_value **outputs; /* likewise. They start with input 0's type and the highest rank */
     int32_t input_count;
     int32_t output_count;
@@ -82,19 +82,19 @@ typedef struct onnx_attribute {
     bool is_used;
 } onnx_attribute;
 
-typedef struct onnx_converter {
+typedef struct op_converter {
     const char *type;
     void (*convert)(onnx_node *node, const char *op);
     const char *op;
     int32_t least_inputs;
     int32_t most_inputs;
     int32_t most_outputs;
-} onnx_converter;
+} op_converter;
 
 /* Each ends with a zeroed entry. */
-extern const onnx_converter math_converters[];
-extern const onnx_converter layer_converters[];
-extern const onnx_converter shape_converters[];
+extern const op_converter math_converters[];
+extern const op_converter layer_converters[];
+extern const op_converter shape_converters[];
 
 /* Notes a refused allocation, and gives `done` back. */
 static inline bool importer_check(importer *job, bool done) {
@@ -108,7 +108,8 @@ static inline const char *text_or_empty(const char *text) {
 
 /* values.c */
 
-OPRUN_PRINTF(3, 4) void importer_problem(importer *job, const char *origin, const char *format, ...);
+OPRUN_PRINTF(3, 4)
+void importer_problem(importer *job, const char *origin, const char *format, ...);
 #define REFUSE(node, ...) importer_problem((node)->job, (node)->origin, __VA_ARGS__)
 
 /* Never NULL. */
@@ -147,8 +148,8 @@ int64_t attribute_int(onnx_node *node, const char *name, int64_t fallback);
 float attribute_float(onnx_node *node, const char *name, float fallback);
 const char *attribute_text(onnx_node *node, const char *name, const char *fallback);
 
-/* These set attributes of the next node to be emitted. `set` takes the reference. */
-void set(onnx_node *node, const char *key, json_t *value);
+/* These set attributes of the next node to be emitted. set_json() takes the reference. */
+void set_json(onnx_node *node, const char *key, json_t *value);
 void set_int(onnx_node *node, const char *key, const char *name, int64_t fallback);
 void set_flag(onnx_node *node, const char *key, const char *name, bool fallback);
 void set_float(onnx_node *node, const char *key, const char *name, float fallback);
@@ -163,13 +164,14 @@ bool set_moved(onnx_node *node, const char *key, const char *name, int64_t since
 
 /* emit.c */
 
-/* Adds a node. If outputs[0] is NULL, one is invented with the type of inputs[0]; it is returned. */
-onnx_value *emit_node(onnx_node *node, const char *op, onnx_value *const *outputs,
-                      int32_t output_count, onnx_value *const *inputs, int32_t input_count);
+/* Adds a node. If outputs[0] is NULL, one is invented with the type of inputs[0]; it is returned.
+ */
+onnx_value *emit_op(onnx_node *node, const char *op, onnx_value *const *outputs,
+                    int32_t output_count, onnx_value *const *inputs, int32_t input_count);
 #define VALUES(...)                                                                                \
     (onnx_value *[]){__VA_ARGS__},                                                                 \
         (int32_t)(sizeof((onnx_value *[]){__VA_ARGS__}) / sizeof(onnx_value *))
-#define EMIT(node, output, op, ...) emit_node(node, op, VALUES(output), VALUES(__VA_ARGS__))
+#define EMIT(node, output, op, ...) emit_op(node, op, VALUES(output), VALUES(__VA_ARGS__))
 /* A scalar; takes the reference to `number`. An unknown type stands for f32. */
 onnx_value *emit_scalar(onnx_node *node, json_t *number, int32_t type);
 onnx_value *emit_cast(onnx_node *node, onnx_value *output, onnx_value *x, int32_t type);

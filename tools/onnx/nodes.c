@@ -23,10 +23,10 @@ int64_t opset_of(Onnx__OperatorSetIdProto *const *imports, size_t count, int64_t
     return fallback;
 }
 
-static const onnx_converter *find_converter(const char *type) {
-    const onnx_converter *const families[] = {math_converters, layer_converters, shape_converters};
+static const op_converter *find_converter(const char *type) {
+    const op_converter *const families[] = {math_converters, layer_converters, shape_converters};
     for (size_t i = 0; i < sizeof families / sizeof *families; i++) {
-        for (const onnx_converter *entry = families[i]; entry->type; entry++) {
+        for (const op_converter *entry = families[i]; entry->type; entry++) {
             if (strcmp(entry->type, type) == 0) {
                 return entry;
             }
@@ -124,7 +124,7 @@ static void add_defaults(onnx_node *call, const Onnx__FunctionProto *function) {
         protobuf_c_message_descriptor_get_field(function->base.descriptor, DEFAULTS_FIELD);
     const char *base = (const char *)function;
     for (size_t i = 0; known && i < *(const size_t *)(base + known->quantifier_offset); i++) {
-        add_default(call, (*(Onnx__AttributeProto **const *)(base + known->offset))[i]);
+        add_default(call, (*(Onnx__AttributeProto * *const *)(base + known->offset))[i]);
     }
     for (unsigned i = 0; i < function->base.n_unknown_fields; i++) {
         const ProtobufCMessageUnknownField *field = &function->base.unknown_fields[i];
@@ -191,7 +191,7 @@ static void inline_function(onnx_node *call, const Onnx__FunctionProto *function
     }
 }
 
-static bool has_ports(onnx_node *node, const onnx_converter *converter) {
+static bool has_ports(onnx_node *node, const op_converter *converter) {
     int32_t needed = converter->most_inputs == MOST_ITEMS && node->input_count > 0
                          ? node->input_count
                          : converter->least_inputs;
@@ -215,7 +215,7 @@ static bool dispatch(onnx_node *node) {
     importer *job = node->job;
     const char *type = text_or_empty(node->proto->op_type);
     const char *domain = text_or_empty(node->proto->domain);
-    const onnx_converter *converter = is_standard(domain) ? find_converter(type) : NULL;
+    const op_converter *converter = is_standard(domain) ? find_converter(type) : NULL;
     const loaded_op *custom = is_standard(domain) ? NULL : registry_op(job->plugins, type);
     const char *key = job->functions.count ? pool_format(&job->pool, "%s:%s", domain, type) : "";
     const Onnx__FunctionProto *function =
@@ -240,7 +240,8 @@ static bool dispatch(onnx_node *node) {
     } else if (is_standard(domain)) {
         REFUSE(node, "the op %s is not supported", type);
     } else {
-        REFUSE(node, "the op %s of the domain %s is not supported: no plugin has an op of that name",
+        REFUSE(node,
+               "the op %s of the domain %s is not supported: no plugin has an op of that name",
                type, domain);
     }
     return false;
@@ -292,7 +293,8 @@ static void convert_node(importer *job, onnx_scope *scope, const Onnx__NodeProto
 void convert_nodes(importer *job, onnx_scope *scope, Onnx__NodeProto *const *nodes, size_t count) {
     for (size_t i = 0; i < count && job->node_count <= MOST_NODES; i++) {
         /* A node with many parts counts as several, or calls could multiply the work unseen. */
-        job->node_count += 1 + nodes[i]->n_output / 2 + (nodes[i]->n_input + nodes[i]->n_attribute) / 16;
+        job->node_count +=
+            1 + nodes[i]->n_output / 2 + (nodes[i]->n_input + nodes[i]->n_attribute) / 16;
         for (size_t port = 0; port < nodes[i]->n_input; port++) {
             const char *name = nodes[i]->input[port];
             importer_check(job, names_put(&job->pool, &scope->read, name, name));

@@ -10,14 +10,14 @@ static void set_window(onnx_node *node) {
         REFUSE(node, "%s over more than 2 axes is not supported", node->proto->op_type);
     }
     if (set_ints(node, "stride", "strides") <= 0) {
-        set(node, "stride", json_pack("[i]", 1));
+        set_json(node, "stride", json_pack("[i]", 1));
     }
     set_ints(node, "dilation", "dilations");
     ATTRIBUTE(node, "pads", INTS); /* exporters leave zeros here beside auto_pad */
     if (strcmp(padding, "SAME_UPPER") == 0) {
-        set(node, "auto_pad", json_string("same_upper"));
+        set_json(node, "auto_pad", json_string("same_upper"));
     } else if (strcmp(padding, "SAME_LOWER") == 0) {
-        set(node, "auto_pad", json_string("same_lower"));
+        set_json(node, "auto_pad", json_string("same_lower"));
     } else if (strcmp(padding, "NOTSET") == 0 || !*padding) {
         set_ints(node, "pad", "pads");
     } else if (strcmp(padding, "VALID") != 0) {
@@ -54,7 +54,7 @@ static void convert_max_pool(onnx_node *node, const char *op) {
     EMIT(node, node->outputs[0], op, node->inputs[0]);
     node->settings = window;
     if (importer_check(node->job, window) && node->outputs[1]) {
-        set(node, "column_major", json_boolean(is_column_major));
+        set_json(node, "column_major", json_boolean(is_column_major));
         EMIT(node, node->outputs[1], "max_pool_indices", node->inputs[0])->type = OPRUN_I64;
     }
 }
@@ -97,8 +97,8 @@ static void convert_gemm(onnx_node *node, const char *op) {
         return;
     }
     if (!is_fc) {
-        set(node, "transpose_a", json_boolean(transposes_a));
-        set(node, "transpose_b", json_boolean(transposes_b));
+        set_json(node, "transpose_a", json_boolean(transposes_a));
+        set_json(node, "transpose_b", json_boolean(transposes_b));
     }
     onnx_value *product = EMIT(node, alpha == 1 && !c ? y : NULL, is_fc ? op : "matmul", a, b);
     product = alpha == 1 ? product : scaled(node, c ? NULL : y, product, alpha);
@@ -125,13 +125,14 @@ static void convert_batch_norm(onnx_node *node, const char *op) {
         REFUSE(node, "the outputs saved_mean and saved_var are not supported");
     }
     json_t *kept = json_of_float(attribute_float(node, "momentum", 0.9f));
-    set(node, "momentum",
-        json_is_real(kept) ? json_of_float((float)(1 - json_real_value(kept))) : json_incref(kept));
+    set_json(node, "momentum",
+             json_is_real(kept) ? json_of_float((float)(1 - json_real_value(kept)))
+                                : json_incref(kept));
     json_decref(kept);
     set_float(node, "eps", "epsilon", 1e-5f);
-    set(node, "mode", json_string(measures ? "batch" : "frozen"));
-    set(node, "running_variance", json_string("biased"));
-    emit_node(node, op, node->outputs, 3, node->inputs, node->input_count);
+    set_json(node, "mode", json_string(measures ? "batch" : "frozen"));
+    set_json(node, "running_variance", json_string("biased"));
+    emit_op(node, op, node->outputs, 3, node->inputs, node->input_count);
     for (int32_t i = 1; i < 3; i++) {
         if (node->outputs[i]) {
             node->outputs[i]->type = node->inputs[2 + i]->type;
@@ -156,7 +157,7 @@ static void convert_layer_norm(onnx_node *node, const char *op) {
     }
     set_int(node, "axis", "axis", -1);
     set_float(node, "eps", "epsilon", 1e-5f);
-    emit_node(node, op, outputs, 3, node->inputs, node->input_count);
+    emit_op(node, op, outputs, 3, node->inputs, node->input_count);
     for (int32_t i = 1; i < 3; i++) {
         if (outputs[i] != node->outputs[i]) {
             emit_cast(node, node->outputs[i], outputs[i], type);
@@ -174,8 +175,9 @@ static void emit_full_mask(onnx_node *node, onnx_value *truth) {
 static void convert_fed_dropout(onnx_node *node) {
     onnx_value *x = node->inputs[0];
     onnx_value *drops = node->inputs[2];
-    const char *origin = pool_format(
-        &node->job->pool, "%s (random dropout that an input turns on is not supported)", node->origin);
+    const char *origin =
+        pool_format(&node->job->pool, "%s (random dropout that an input turns on is not supported)",
+                    node->origin);
     node->origin = importer_check(node->job, origin) ? origin : node->origin;
     drops = emit_cast(node, NULL, drops, OPRUN_I64);
     if (node->inputs[1]) {
@@ -183,7 +185,7 @@ static void convert_fed_dropout(onnx_node *node) {
         has_ratio = emit_cast(node, NULL, has_ratio, OPRUN_I64);
         drops = EMIT(node, NULL, "mul", drops, has_ratio);
     }
-    set(node, "table", json_pack("[i]", 1));
+    set_json(node, "table", json_pack("[i]", 1));
     onnx_value *one = EMIT(node, NULL, "lookup", drops);
     onnx_value *factor = emit_cast(node, NULL, one, x->type ? x->type : OPRUN_F32);
     EMIT(node, node->outputs[0], "mul", x, factor);
@@ -201,7 +203,8 @@ static void convert_dropout(onnx_node *node, const char *op) {
     onnx_value *x = node->inputs[0];
     const onnx_value *mode = node->inputs[2];
     float ratio = node->opset < 12 ? attribute_float(node, "ratio", 0.5f) : 0.5f;
-    bool drops = node->opset < 7 ? !attribute_int(node, "is_test", 0) : mode && !is_known_zero(mode);
+    bool drops =
+        node->opset < 7 ? !attribute_int(node, "is_test", 0) : mode && !is_known_zero(mode);
     attribute_int(node, "seed", 0); /* the run's seed stands in for it */
     node->outputs[0]->rank = x->rank;
     if (!drops || ratio == 0 || is_known_zero(node->inputs[1])) {
@@ -216,13 +219,13 @@ static void convert_dropout(onnx_node *node, const char *op) {
         if (output_is_read(node, 1)) {
             REFUSE(node, "the mask of a random Dropout is not supported");
         }
-        set(node, "rate", json_of_float(ratio));
+        set_json(node, "rate", json_of_float(ratio));
         set_tensor(node, "rate", node->inputs[1]);
         EMIT(node, node->outputs[0], op, x);
     }
 }
 
-const onnx_converter layer_converters[] = {
+const op_converter layer_converters[] = {
     {"AveragePool", convert_average_pool, "avg_pool", 1, 1, 1},
     {"BatchNormalization", convert_batch_norm, "bn", 5, 5, 5},
     {"Conv", convert_conv, "conv", 2, 3, 1},

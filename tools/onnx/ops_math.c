@@ -29,7 +29,7 @@ static onnx_value *aligned_operand(onnx_node *node) {
     for (int32_t i = 0; i < count; i++) {
         axes[i] = b->rank + i;
     }
-    set(node, "axes", json_of_integers(axes, count));
+    set_json(node, "axes", json_of_integers(axes, count));
     return EMIT(node, NULL, "unsqueeze", b);
 }
 
@@ -81,14 +81,14 @@ static void convert_hard_sigmoid(onnx_node *node, const char *op) {
 }
 
 static void convert_gelu(onnx_node *node, const char *op) {
-    set(node, "approximate", json_string(attribute_text(node, "approximate", "none")));
+    set_json(node, "approximate", json_string(attribute_text(node, "approximate", "none")));
     convert_plain(node, op);
 }
 
 static bool is_plain_bound(const onnx_value *bound) {
     const oprun_tensor *data = value_data(bound);
-    return !bound || (data && oprun_count(data) == 1 && fits_doubles(data) &&
-                      !isnan(oprun_load(data, 0)));
+    return !bound ||
+           (data && oprun_count(data) == 1 && fits_doubles(data) && !isnan(oprun_load(data, 0)));
 }
 
 static void convert_clip(onnx_node *node, const char *op) {
@@ -106,7 +106,7 @@ static void convert_clip(onnx_node *node, const char *op) {
     }
     for (int i = 0; i < 2; i++) {
         if (node->inputs[i + 1]) {
-            set(node, keys[i], json_of_element(value_data(node->inputs[i + 1]), 0));
+            set_json(node, keys[i], json_of_element(value_data(node->inputs[i + 1]), 0));
         } else if (node->opset < 11 && ATTRIBUTE(node, names[i], FLOAT)) {
             set_float(node, keys[i], names[i], 0);
         }
@@ -123,7 +123,8 @@ static void convert_cast(onnx_node *node, const char *op) {
     attribute_text(node, "round_mode", "");
     if (node->inputs[1] && type == 0) {
         REFUSE(node, "the model does not declare the type of '%s'", node->inputs[1]->name);
-    } else if (type == 0 && onnx_type_read(attribute_int(node, "to", 0), &type, &cause) != OPRUN_OK) {
+    } else if (type == 0 &&
+               onnx_type_read(attribute_int(node, "to", 0), &type, &cause) != OPRUN_OK) {
         REFUSE(node, "%s", cause.message);
     }
     emit_cast(node, node->outputs[0], node->inputs[0], type)->rank = node->inputs[0]->rank;
@@ -133,16 +134,16 @@ static void convert_cast(onnx_node *node, const char *op) {
 static void convert_softmax(onnx_node *node, const char *op) {
     onnx_value *x = node->inputs[0];
     int64_t axis = attribute_int(node, "axis", node->opset < 13 ? 1 : -1);
-    set(node, "axis", json_integer(axis));
+    set_json(node, "axis", json_integer(axis));
     if (node->opset >= 13 || axis == -1 || (x->rank != UNKNOWN && axis == x->rank - 1)) {
         convert_plain(node, op);
         return;
     }
     onnx_value *rows = EMIT(node, NULL, "fold", x);
-    set(node, "axis", json_integer(1));
+    set_json(node, "axis", json_integer(1));
     rows = EMIT(node, NULL, op, rows);
     set_tensor(node, "shape", EMIT(node, NULL, "shape_of", x));
-    set(node, "allow_zero", json_true());
+    set_json(node, "allow_zero", json_true());
     EMIT(node, node->outputs[0], "reshape", rows);
 }
 
@@ -165,7 +166,7 @@ static void convert_reduction(onnx_node *node, const char *op) {
     x = is_bool ? emit_cast(node, NULL, x, OPRUN_U8) : x;
     int64_t length;
     set_moved(node, "axes", "axes", since, 1, &length);
-    set(node, "keep_dims", json_boolean(keeps_dims));
+    set_json(node, "keep_dims", json_boolean(keeps_dims));
     x = EMIT(node, is_bool ? NULL : y, op, x);
     if (is_bool) {
         emit_cast(node, y, x, OPRUN_BOOL);
@@ -186,15 +187,15 @@ static void convert_loss(onnx_node *node, const char *op) {
     if (ATTRIBUTE(node, "ignore_index", INT)) {
         set_int(node, "ignore_index", "ignore_index", 0);
     }
-    set(node, "reduction", json_string(attribute_text(node, "reduction", "mean")));
-    emit_node(node, op, node->outputs, 1, node->inputs, node->input_count)->rank = UNKNOWN;
+    set_json(node, "reduction", json_string(attribute_text(node, "reduction", "mean")));
+    emit_op(node, op, node->outputs, 1, node->inputs, node->input_count)->rank = UNKNOWN;
     if (node->outputs[1]) {
-        set(node, "axis", json_integer(1));
+        set_json(node, "axis", json_integer(1));
         EMIT(node, node->outputs[1], "log_softmax", node->inputs[0]);
     }
 }
 
-const onnx_converter math_converters[] = {
+const op_converter math_converters[] = {
     {"Abs", convert_plain, "abs", 1, 1, 1},
     {"Add", convert_binary, "add", 2, 2, 1},
     {"ArgMax", convert_argmax, "argmax", 1, 1, 1},

@@ -27,7 +27,7 @@ static void convert_reshape(onnx_node *node, const char *op) {
     int64_t length;
     need_moved(node, "shape", "shape", 5, 1, &length);
     if (attribute_int(node, "allowzero", 0)) {
-        set(node, "allow_zero", json_true());
+        set_json(node, "allow_zero", json_true());
     }
     emit_first(node, op, length);
 }
@@ -48,7 +48,8 @@ static void convert_unsqueeze(onnx_node *node, const char *op) {
     int64_t length;
     int32_t rank = node->inputs[0]->rank;
     need_moved(node, "axes", "axes", 13, 1, &length);
-    emit_first(node, op, rank == UNKNOWN || rank_or_unknown(length) == UNKNOWN ? UNKNOWN : rank + length);
+    emit_first(node, op,
+               rank == UNKNOWN || rank_or_unknown(length) == UNKNOWN ? UNKNOWN : rank + length);
 }
 
 static void convert_expand(onnx_node *node, const char *op) {
@@ -63,18 +64,18 @@ static void convert_transpose(onnx_node *node, const char *op) {
     int64_t rank = set_ints(node, "axes", "perm");
     if (rank == UNKNOWN && x->rank != UNKNOWN) {
         rank = x->rank;
-        set(node, "axes", json_of_integers(reversed + OPRUN_MAX_RANK - rank, rank));
+        set_json(node, "axes", json_of_integers(reversed + OPRUN_MAX_RANK - rank, rank));
     } else if (rank == UNKNOWN) {
         onnx_value *shape = EMIT(node, NULL, "shape_of", x);
         onnx_value *count = EMIT(node, NULL, "shape_of", shape);
         onnx_value *limit = emit_scalar(node, json_integer(OPRUN_MAX_RANK), OPRUN_I64);
         onnx_value *start = EMIT(node, NULL, "sub", limit, count);
-        set(node, "value", json_of_integers(reversed, OPRUN_MAX_RANK));
-        set(node, "shape", json_pack("[i]", OPRUN_MAX_RANK));
-        set(node, "type", json_string("i64"));
+        set_json(node, "value", json_of_integers(reversed, OPRUN_MAX_RANK));
+        set_json(node, "shape", json_pack("[i]", OPRUN_MAX_RANK));
+        set_json(node, "type", json_string("i64"));
         onnx_value *all = EMIT(node, NULL, "constant", NULL);
         set_tensor(node, "starts", start);
-        set(node, "ends", json_pack("[i]", OPRUN_MAX_RANK));
+        set_json(node, "ends", json_pack("[i]", OPRUN_MAX_RANK));
         set_tensor(node, "axes", EMIT(node, NULL, "strided_slice", all));
     }
     emit_first(node, op, rank);
@@ -92,7 +93,7 @@ static void convert_split(onnx_node *node, const char *op) {
     int64_t length;
     int64_t parts = attribute_int(node, "num_outputs", node->output_count);
     if (!set_moved(node, "sizes", "split", 13, 1, &length) || length == 0) {
-        set(node, "parts", json_integer(parts));
+        set_json(node, "parts", json_integer(parts));
     } else if (length != UNKNOWN) {
         parts = length;
     }
@@ -106,7 +107,7 @@ static void convert_split(onnx_node *node, const char *op) {
         if (node->outputs[i]) {
             node->settings = json_copy(shared);
             importer_check(node->job, node->settings);
-            set(node, "part", json_integer(i));
+            set_json(node, "part", json_integer(i));
             EMIT(node, node->outputs[i], op, node->inputs[0])->rank = node->inputs[0]->rank;
         }
     }
@@ -133,7 +134,7 @@ static void convert_gather(onnx_node *node, const char *op) {
 static void convert_pad(onnx_node *node, const char *op) {
     int64_t length;
     need_moved(node, "pads", node->opset < 2 ? "paddings" : "pads", 11, 1, &length);
-    set(node, "mode", json_string(attribute_text(node, "mode", "constant")));
+    set_json(node, "mode", json_string(attribute_text(node, "mode", "constant")));
     if (node->opset < 11) {
         set_float(node, "value", "value", 0);
     }
@@ -141,7 +142,7 @@ static void convert_pad(onnx_node *node, const char *op) {
     if (value && (oprun_count(value) > 1 || !fits_doubles(value))) {
         REFUSE(node, "constant_value must be one number, of at most 53 bits");
     } else if (value && oprun_count(value) == 1) {
-        set(node, "value", json_of_element(value, 0));
+        set_json(node, "value", json_of_element(value, 0));
     } else if (!value) {
         set_tensor(node, "value", node->inputs[2]);
     }
@@ -221,19 +222,20 @@ static void convert_constant_of_shape(onnx_node *node, const char *op) {
         return;
     }
     if (fill->stored && !fits_doubles(value_data(fill))) {
-        set(node, "shape", json_array());
+        set_json(node, "shape", json_array());
         fill = EMIT(node, NULL, "reshape", fill);
         set_tensor(node, "shape", node->inputs[0]);
         EMIT(node, y, "expand", fill);
         return;
     }
-    set(node, "value", fill->stored ? json_of_elements(value_data(fill)) : json_pack("[i]", 0));
+    set_json(node, "value",
+             fill->stored ? json_of_elements(value_data(fill)) : json_pack("[i]", 0));
     set_tensor(node, "shape", node->inputs[0]);
-    set(node, "type", json_string(oprun_type_name(y->type)));
+    set_json(node, "type", json_string(oprun_type_name(y->type)));
     EMIT(node, y, op, NULL);
 }
 
-const onnx_converter shape_converters[] = {
+const op_converter shape_converters[] = {
     {"Concat", convert_concat, "concat", 1, MOST_ITEMS, 1},
     {"Constant", convert_constant, "constant", 0, 0, 1},
     {"ConstantOfShape", convert_constant_of_shape, "constant", 1, 1, 1},

@@ -1,4 +1,5 @@
 /* Named values, and what becomes of stored tensors. */
+#include "core/plugin/attrs.h"
 #include "tools/onnx/importer.h"
 
 #include <float.h>
@@ -95,13 +96,6 @@ const oprun_tensor *value_data(const onnx_value *value) {
     return value && value->stored && value->stored->tensor.data ? &value->stored->tensor : NULL;
 }
 
-static json_t *json_of_double(double number) {
-    return isfinite(number) ? json_real(number)
-                            : json_string(isnan(number) ? "nan"
-                                          : number > 0  ? "inf"
-                                                        : "-inf");
-}
-
 json_t *json_of_float(float number) {
     for (int digits = FLT_DIG; digits <= FLT_DECIMAL_DIG && fabsf(number) < FLT_MAX; digits++) {
         char text[32];
@@ -111,12 +105,12 @@ json_t *json_of_float(float number) {
             return json_real(shorter);
         }
     }
-    return json_of_double(number);
+    return attr_pack_real(number);
 }
 
 json_t *json_of_element(const oprun_tensor *tensor, int64_t index) {
     return tensor->type == OPRUN_F32      ? json_of_float((float)oprun_load(tensor, index))
-           : oprun_is_float(tensor->type) ? json_of_double(oprun_load(tensor, index))
+           : oprun_is_float(tensor->type) ? attr_pack_real(oprun_load(tensor, index))
                                           : json_integer(oprun_load_integer(tensor, index));
 }
 
@@ -156,10 +150,10 @@ json_t *json_of_elements(const oprun_tensor *tensor) {
 
 static oprun_status add_constant(const stored_tensor *stored, json_t *nodes, oprun_error *error) {
     const oprun_tensor *tensor = &stored->tensor;
-    json_t *entry =
-        json_pack("{s:s, s:[s], s:{s:o, s:o, s:s}, s:s}", "op", "constant", "outputs", tensor->name,
-                  "attrs", "value", json_of_elements(tensor), "shape", json_of_integers(tensor->dims, tensor->rank),
-                  "type", oprun_type_name(tensor->type), "at", stored->origin);
+    json_t *entry = json_pack("{s:s, s:[s], s:{s:o, s:o, s:s}, s:s}", "op", "constant", "outputs",
+                              tensor->name, "attrs", "value", json_of_elements(tensor), "shape",
+                              json_of_integers(tensor->dims, tensor->rank), "type",
+                              oprun_type_name(tensor->type), "at", stored->origin);
     return json_array_append_new(nodes, entry) == 0 ? OPRUN_OK : no_memory(error);
 }
 
