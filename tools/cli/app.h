@@ -46,6 +46,9 @@ oprun_status app_resume(app *self, const char *checkpoint, oprun_error *error);
 /* Whether the graph is to be trained rather than computed. */
 bool app_trains(const app *self);
 
+/* Reads --feed into `feeds`; see app_plan_outputs() for `invent`. */
+oprun_status app_read_feeds(app *self, bool invent, oprun_error *error);
+
 /* Reads --feed and plans the graph's outputs and --grad. With `invent`, an input that is not fed
  * gets made-up values, with a size of 1 for each symbol. */
 oprun_status app_plan_outputs(app *self, bool invent, plan **out_plan, oprun_error *error);
@@ -68,6 +71,7 @@ oprun_status command_predict(app *self, oprun_error *error);
 oprun_status command_train(app *self, oprun_error *error);
 oprun_status command_compute(app *self, oprun_error *error);
 oprun_status command_scan(app *self, oprun_error *error);
+oprun_status command_export(app *self, oprun_error *error);
 oprun_status command_dump(app *self, oprun_error *error);
 oprun_status command_plugins(app *self, oprun_error *error);
 oprun_status command_bench(app *self, oprun_error *error);

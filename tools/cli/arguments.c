@@ -26,15 +26,18 @@ typedef struct option_rule {
 } option_rule;
 
 #define AT(field) offsetof(arguments, field)
-#define FOR_GRAPHS (FOR_RUN | FOR_BUILD | FOR_DUMP | FOR_BENCH)
+#define FOR_GRAPHS (FOR_RUN | FOR_BUILD | FOR_DUMP | FOR_BENCH | FOR_EXPORT)
 #define FOR_RUNS (FOR_RUN | FOR_BENCH)
 #define FOR_ALL (~0u)
 
 /* clang-format off */
 static const option_rule rules[] = {
-    {"output", "FILE", TEXT, AT(output), FOR_BUILD, "the file to write", 'o'},
+    {"output", "FILE", TEXT, AT(output), FOR_BUILD | FOR_EXPORT, "the file to write", 'o'},
     {"set", "NAME=VALUE", LIST, AT(settings), FOR_GRAPHS, "set an option that the graph declares", 0},
     {"feed", "NAME=FILE.npy", LIST, AT(feeds), FOR_RUNS | FOR_DUMP, "give an input", 0},
+    {"inputs", "NAME,...", LIST, AT(inputs), FOR_EXPORT, "the ONNX model's inputs: any named values (default: those needed)", 0},
+    {"outputs", "NAME,...", LIST, AT(outputs), FOR_EXPORT, "its outputs: any named values (default: the graph's)", 0},
+    {"feed", "NAME=FILE.npy", LIST, AT(feeds), FOR_EXPORT, "an example of an input whose values decide shapes", 0},
     {"grad", "NAME", LIST, AT(gradients), FOR_RUN, "also give the gradient of the sum of the first output", 0},
     {"out", "DIR", TEXT, AT(out), FOR_RUN, "where results go (training: the first free of run, run-2, ...)", 0},
     {"steps", "N", COUNT, AT(steps), FOR_RUN, "stop at this total of steps, earlier runs included", 0},
@@ -42,13 +45,13 @@ static const option_rule rules[] = {
     {"epochs", "N", COUNT, AT(epochs), FOR_RUN, "stop at this total of epochs", 0},
     {"checkpoint-every", "N", COUNT, AT(checkpoint_every), FOR_RUN, "steps between checkpoints; 0 for the last only (default: by time)", 0},
     {"predict", "[=SPLIT]", OPTIONAL_TEXT, AT(predict), FOR_RUN, "write the outputs for every row of the predict or test data", 0},
-    {"averaged", NULL, FLAG, AT(averaged), FOR_RUN | FOR_BUILD, "take a checkpoint's averaged weights in place of the live ones", 0},
+    {"averaged", NULL, FLAG, AT(averaged), FOR_RUN | FOR_BUILD | FOR_EXPORT, "take a checkpoint's averaged weights in place of the live ones", 0},
     {"weights", "FILE", TEXT, AT(weights), FOR_GRAPHS & ~FOR_DUMP, "load weights by name from a safetensors, .bin or .onnx file", 0},
     {"free-batch", NULL, FLAG, AT(free_batch), FOR_GRAPHS, "let an ONNX model that was exported for one batch size take any", 0},
     {"trace", "FILE", TEXT, AT(trace), FOR_RUNS, "write what each thread did, for Perfetto", 0},
     {"resume", NULL, FLAG, AT(resume), FOR_RUN, "continue from DIR's checkpoint", 0},
     {"overwrite", NULL, FLAG, AT(overwrite), FOR_RUN, "replace an earlier run in DIR", 0},
-    {"seed", "N", COUNT, AT(seed), FOR_RUNS | FOR_BUILD, "seed of initial weights and row order (default 0)", 0},
+    {"seed", "N", COUNT, AT(seed), FOR_RUNS | FOR_BUILD | FOR_EXPORT, "seed of initial weights and row order (default 0)", 0},
     {"threads", "N", COUNT, AT(threads), FOR_RUNS | FOR_REPLAY, "compute threads (default: every core); results do not depend on it", 0},
     {"device", "cpu", TEXT, AT(device), FOR_RUNS, "where to compute", 0},
     {"precision", "f32|f16|bf16", TEXT, AT(precision), FOR_RUNS | FOR_DUMP, "the type of activations; weights stay f32", 0},

@@ -15,6 +15,7 @@ enum {
     FOR_BENCH = 1u << 4,
     FOR_SCAN = 1u << 5,
     FOR_REPLAY = 1u << 6,
+    FOR_EXPORT = 1u << 7,
 };
 
 typedef struct command {
@@ -33,6 +34,8 @@ typedef struct arguments {
     list settings;
     list feeds;
     list gradients;
+    list inputs;
+    list outputs;
     list plugins;
     const char *out;
     const char *output;

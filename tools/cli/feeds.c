@@ -57,7 +57,7 @@ static oprun_status invent_feed(app *self, const json_t *declared, oprun_error *
     return OPRUN_OK;
 }
 
-static oprun_status gather_feeds(app *self, bool invent, oprun_error *error) {
+oprun_status app_read_feeds(app *self, bool invent, oprun_error *error) {
     LIST_EACH (char, feed, &self->arguments.feeds) {
         char *path = pool_text(&self->pool, feed);
         const char *name = strsep(&path, "=");
@@ -74,7 +74,7 @@ static oprun_status gather_feeds(app *self, bool invent, oprun_error *error) {
 }
 
 oprun_status app_plan_outputs(app *self, bool invent, plan **out_plan, oprun_error *error) {
-    OPRUN_TRY(gather_feeds(self, invent, error));
+    OPRUN_TRY(app_read_feeds(self, invent, error));
     const json_t *declared = json_object_get(self->model->document, "outputs");
     session_request request = {
         .feed_count = self->feeds.tensors.count,

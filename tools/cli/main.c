@@ -37,6 +37,8 @@ static const command commands[] = {
      "Compile graph text or ONNX into a graph file.", true, command_build},
     {"dump", FOR_DUMP, "dump GRAPH", "Print a graph as text that builds again.", true,
      command_dump},
+    {"export", FOR_EXPORT, "export GRAPH -o FILE",
+     "Write the inference graph as .onnx, or the weights as .safetensors.", true, command_export},
     {"plugins", FOR_PLUGINS, "plugins [NAME]", "List plugins, ops, attributes and kernels.", false,
      command_plugins},
     {"replay", FOR_REPLAY, "replay FILE", "Repeat the fault that a replay file holds.", true,

@@ -1,7 +1,7 @@
 prefix = get_option('prefix')
 cli_sources = files(
   'app.c', 'arguments.c', 'bench.c', 'census.c', 'checking.c', 'compute.c', 'console.c',
-  'crash.c', 'curves.c', 'dump.c', 'fault.c', 'feeds.c', 'machine.c', 'main.c', 'plugins.c',
+  'crash.c', 'curves.c', 'dump.c', 'export.c', 'fault.c', 'feeds.c', 'machine.c', 'main.c', 'plugins.c',
   'predict.c', 'profile.c', 'progress.c', 'replay.c', 'report.c', 'resume.c', 'run_folder.c', 'scan.c',
   'tensor_file.c', 'trace.c', 'train.c',
 )

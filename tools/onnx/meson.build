@@ -42,6 +42,11 @@ onnx_sources = files(
   'tensors.c', 'values.c', 'wire.c',
 )
 
+onnx_sources += files(
+  'export.c', 'export_custom.c', 'export_file.c', 'export_layers.c', 'export_layout.c',
+  'export_math.c', 'export_nodes.c', 'export_probes.c',
+)
+
 onnx_converter = declare_dependency(
   link_with: static_library(
     'onnx_converter', onnx_sources,
