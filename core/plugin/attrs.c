@@ -64,6 +64,22 @@ static oprun_status refuse(const oprun_attr *attr, const json_t *given, oprun_er
     return OPRUN_INVALID;
 }
 
+/* A double cannot hold every i64, so a list of numbers keeps its integers too if it has no others.
+ */
+static oprun_status keep_integers(pool *owner, const json_t *given, oprun_value *value,
+                                  oprun_error *error) {
+    int64_t *integers = POOL_NEW(owner, int64_t, value->count);
+    for (int64_t i = 0; integers && i < value->count; i++) {
+        const json_t *item = json_is_array(given) ? json_array_get(given, (size_t)i) : given;
+        if (!json_is_integer(item)) {
+            return OPRUN_OK;
+        }
+        integers[i] = json_integer_value(item);
+    }
+    value->integers = integers;
+    return integers ? OPRUN_OK : no_memory(error);
+}
+
 static oprun_status parse_list(pool *owner, const oprun_attr *attr, const json_t *given,
                                oprun_value *out_value, oprun_error *error) {
     size_t count = json_is_array(given) ? json_array_size(given) : 1;
@@ -94,7 +110,7 @@ static oprun_status parse_list(pool *owner, const oprun_attr *attr, const json_t
     out_value->integers = attr->type == OPRUN_ATTR_INTS ? items : NULL;
     out_value->reals = attr->type == OPRUN_ATTR_REALS ? items : NULL;
     out_value->texts = attr->type == OPRUN_ATTR_PATHS ? items : NULL;
-    return OPRUN_OK;
+    return out_value->reals ? keep_integers(owner, given, out_value, error) : OPRUN_OK;
 }
 
 static oprun_status parse_value(pool *owner, const oprun_attr *attr, const json_t *given,
@@ -203,8 +219,8 @@ static json_t *pack_value(int32_t type, const oprun_value *value) {
     }
     json_t *items = json_array();
     for (int64_t i = 0; i < value->count; i++) {
-        json_t *item = type == OPRUN_ATTR_INTS ? json_integer(value->integers[i])
-                                               : attr_pack_real(value->reals[i]);
+        json_t *item =
+            value->integers ? json_integer(value->integers[i]) : attr_pack_real(value->reals[i]);
         if (json_array_append_new(items, item) != 0) {
             json_decref(items);
             return NULL;
@@ -235,6 +251,10 @@ static oprun_status copy_value(pool *owner, const oprun_attr *attr, const oprun_
     } else if (attr->type == OPRUN_ATTR_REALS) {
         copy = out_value->reals =
             pool_copy(owner, given->reals, (size_t)given->count, sizeof(double));
+        if (copy && given->integers) {
+            copy = out_value->integers =
+                pool_copy(owner, given->integers, (size_t)given->count, sizeof(int64_t));
+        }
     } else if (given->text) {
         copy = out_value->text = pool_text(owner, given->text);
         out_value->integer = find_choice(attr->choices, given->text);

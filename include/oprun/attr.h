@@ -14,7 +14,7 @@ enum {
     OPRUN_ATTR_TEXT,    /* text */
     OPRUN_ATTR_CHOICE,  /* text, and its position among the choices in integer */
     OPRUN_ATTR_INTS,    /* integers, count */
-    OPRUN_ATTR_REALS,   /* reals, count */
+    OPRUN_ATTR_REALS,   /* reals, count; also integers, exactly, if all were written as such */
     OPRUN_ATTR_PATHS,   /* texts, count; each can be opened as it is. For readers only */
 };
 

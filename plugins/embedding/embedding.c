@@ -7,16 +7,10 @@ enum {
 
 static oprun_status refuse_id(const oprun_tensor *table, const oprun_tensor *ids, int64_t index,
                               oprun_error *error) {
-    oprun_tensor place = *ids;
-    for (int64_t axis = ids->rank - 1, rest = index; axis >= 0; axis--) {
-        place.dims[axis] = rest % ids->dims[axis];
-        rest /= ids->dims[axis];
-    }
-    oprun_shape_text position = oprun_shape(&place);
     return oprun_fail(error, OPRUN_INVALID,
                       "id %lld at %s is out of range: the table has %lld rows, so ids go from 0 "
                       "to %lld",
-                      (long long)oprun_load_integer(ids, index), strchr(position.text, '['),
+                      (long long)oprun_load_integer(ids, index), kit_position(ids, index).text,
                       (long long)table->dims[0], (long long)table->dims[0] - 1);
 }
 

@@ -3,20 +3,6 @@
 
 static const oprun_port result[] = {{.name = "y"}, {0}};
 
-/* Floats may round, but an integer or bool must be exactly what the graph says. */
-static bool can_hold(int32_t type, double value) {
-    if (oprun_is_float(type)) {
-        return true;
-    }
-    union {
-        int64_t i64;
-        int32_t i32;
-    } room = {0};
-    oprun_tensor probe = {.type = type, .data = &room};
-    oprun_store(&probe, 0, value);
-    return oprun_load(&probe, 0) == value;
-}
-
 static oprun_status constant_shape(const oprun_node *node, oprun_tensor *const *outputs,
                                    oprun_error *error) {
     const oprun_value *value = &node->attrs[0];
@@ -28,10 +14,7 @@ static oprun_status constant_shape(const oprun_node *node, oprun_tensor *const *
                           (long long)value->count, oprun_shape(y).text, (long long)oprun_count(y));
     }
     for (int64_t index = 0; index < value->count; index++) {
-        if (!can_hold(y->type, value->reals[index])) {
-            return oprun_fail(error, OPRUN_INVALID, "value has %.15g, which %s cannot hold",
-                              value->reals[index], oprun_type_name(y->type));
-        }
+        OPRUN_TRY(kit_check_holds(y->type, value->reals[index], error));
     }
     return OPRUN_OK;
 }
@@ -63,8 +46,14 @@ const oprun_op ones_op = {
 static void constant_range(const oprun_call *call, int64_t first, int64_t end, void *context) {
     (void)context;
     const oprun_value *value = &call->attrs[0];
+    const oprun_tensor *y = call->outputs[0];
     for (int64_t index = first; index < end; index++) {
-        oprun_store(call->outputs[0], index, value->reals[value->count == 1 ? 0 : index]);
+        int64_t item = value->count == 1 ? 0 : index;
+        if (y->type == OPRUN_I64 && value->integers) {
+            ((int64_t *)y->data)[index] = value->integers[item];
+        } else {
+            oprun_store(y, index, value->reals[item]);
+        }
     }
 }
 

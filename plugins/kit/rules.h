@@ -53,6 +53,39 @@ static inline oprun_status kit_check_one_number(const oprun_node *node, int32_t 
     return OPRUN_OK;
 }
 
+/* Room for one element of any type. */
+typedef union kit_element {
+    int64_t i64;
+    int32_t i32;
+    double f64;
+    float f32;
+    uint16_t half;
+} kit_element;
+
+/* Floats may round, but an integer or bool must be exactly what the attribute `value` says. */
+static inline oprun_status kit_check_holds(int32_t type, double value, oprun_error *error) {
+    kit_element room = {0};
+    oprun_tensor probe = {.type = type, .data = &room};
+    oprun_store(&probe, 0, value);
+    if (!oprun_is_float(type) && oprun_load(&probe, 0) != value) {
+        return oprun_fail(error, OPRUN_INVALID, "value has %.15g, which %s cannot hold", value,
+                          oprun_type_name(type));
+    }
+    return OPRUN_OK;
+}
+
+/* For messages: "[2,0]" for the element that is number `index` in row-major order. */
+static inline oprun_shape_text kit_position(const oprun_tensor *tensor, int64_t index) {
+    oprun_tensor place = *tensor;
+    for (int32_t axis = tensor->rank - 1; axis >= 0; axis--) {
+        place.dims[axis] = index % tensor->dims[axis];
+        index /= tensor->dims[axis];
+    }
+    oprun_shape_text position;
+    snprintf(position.text, sizeof position.text, "%s", strchr(oprun_shape(&place).text, '['));
+    return position;
+}
+
 /* Gives `output` these dims, if a tensor can have them; oprun_count() is then safe on it. */
 static inline oprun_status kit_set_dims(oprun_tensor *output, const int64_t *dims, int64_t rank,
                                         oprun_error *error) {

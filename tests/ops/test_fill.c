@@ -27,6 +27,15 @@ START_TEST(constants_hold_their_values) {
 }
 END_TEST
 
+START_TEST(constants_keep_integers_that_a_double_cannot) {
+    const int64_t expected[] = {INT64_MAX - 1, INT64_MIN + 1, 9007199254740993};
+    const oprun_tensor *y =
+        made_by("constant", "{'value': [9223372036854775806, -9223372036854775807, "
+                            "9007199254740993], 'shape': [3], 'type': 'i64'}");
+    ck_assert_mem_eq(y->data, expected, sizeof expected);
+}
+END_TEST
+
 START_TEST(every_kernel_draws_the_same_numbers) {
     int count = _i ? 35001 : 7;
     op_job job = {.op = "uniform",
@@ -140,6 +149,7 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("fill");
     TCase *tests = tcase_create("fill");
     tcase_add_test(tests, constants_hold_their_values);
+    tcase_add_test(tests, constants_keep_integers_that_a_double_cannot);
     tcase_add_loop_test(tests, every_kernel_draws_the_same_numbers, 0, 2);
     tcase_add_loop_test(tests, moments_are_those_of_the_distribution, 0, 2);
     tcase_add_test(tests, uniform_leaves_out_its_upper_end);
