@@ -8,8 +8,34 @@
 #include "kit/layout.h"
 
 /* Fast kernels leave absurdly wide windows to the reference, so offsets of taps cannot overflow. */
+static inline bool pool_axis_is_modest(const pool_axis *axis) {
+    return kit_max(pool_extent(axis), kit_max(axis->pad_begin, axis->pad_end)) < 1 << 14;
+}
+
 static inline bool pool_is_modest(const pool_window *window) {
-    return pool_extent(&window->rows) < 1 << 14 && pool_extent(&window->columns) < 1 << 14;
+    return pool_axis_is_modest(&window->rows) && pool_axis_is_modest(&window->columns);
+}
+
+typedef struct winner {
+    vec value;
+    vec x;
+    ivec tap;
+} winner;
+
+VEC_INLINE void challenge(winner *best, vec value, vec x, int32_t tap) {
+#if VEC_WIDTH == 16
+    /* Spelt out, since the compiler would not keep the condition in a mask register. */
+    __mmask16 wins = _kor_mask16(_mm512_cmp_ps_mask(value, best->value, _CMP_GT_OQ),
+                                 _mm512_cmp_ps_mask(value, value, _CMP_UNORD_Q));
+    best->value = _mm512_mask_mov_ps(best->value, wins, value);
+    best->x = _mm512_mask_mov_ps(best->x, wins, x);
+    best->tap = (ivec)_mm512_mask_mov_epi32((__m512i)best->tap, wins, _mm512_set1_epi32(tap));
+#else
+    ivec wins = (value > best->value) | (value != value); /* NOLINT(misc-redundant-expression) */
+    best->value = vec_select(wins, value, best->value);
+    best->x = vec_select(wins, x, best->x);
+    best->tap = (wins & tap) | (~wins & best->tap);
+#endif
 }
 
 /* Up to `left` bytes of an argmax, one in each lane. */

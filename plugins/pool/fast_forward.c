@@ -23,28 +23,6 @@ typedef struct patch {
     int64_t output;
 } patch;
 
-typedef struct winner {
-    vec value;
-    vec x;
-    ivec tap;
-} winner;
-
-VEC_INLINE void challenge(winner *best, vec value, vec x, int32_t tap) {
-#if VEC_WIDTH == 16
-    /* Spelt out, since the compiler would not keep the condition in a mask register. */
-    __mmask16 wins = _kor_mask16(_mm512_cmp_ps_mask(value, best->value, _CMP_GT_OQ),
-                                 _mm512_cmp_ps_mask(value, value, _CMP_UNORD_Q));
-    best->value = _mm512_mask_mov_ps(best->value, wins, value);
-    best->x = _mm512_mask_mov_ps(best->x, wins, x);
-    best->tap = (ivec)_mm512_mask_mov_epi32((__m512i)best->tap, wins, _mm512_set1_epi32(tap));
-#else
-    ivec wins = (value > best->value) | (value != value); /* NOLINT(misc-redundant-expression) */
-    best->value = vec_select(wins, value, best->value);
-    best->x = vec_select(wins, x, best->x);
-    best->tap = (wins & tap) | (~wins & best->tap);
-#endif
-}
-
 VEC_INLINE void pool_vector(const pooling *job, pool_kind kind, const patch *area, int64_t channel,
                             int64_t left) {
     const pool_window *window = &job->window;
@@ -156,7 +134,7 @@ static bool query(const oprun_node *node, oprun_needs *out_needs) {
     const oprun_tensor *argmax = saved(node, POOL_ARGMAX);
     pool_window window;
     oprun_error unused;
-    return (!argmax || argmax->type == OPRUN_U8) &&
+    return node->inputs[POOL_X]->type == OPRUN_F32 && (!argmax || argmax->type == OPRUN_U8) &&
            pool_read_window(node, node->inputs[POOL_X], &window, &unused) == OPRUN_OK &&
            pool_is_modest(&window);
 }

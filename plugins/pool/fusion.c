@@ -58,8 +58,8 @@ static oprun_status fuse(oprun_builder *builder, const oprun_node *pool, oprun_e
     }
     pool_window window;
     OPRUN_TRY(pool_read_window(pool, pool->inputs[POOL_X], &window, error));
-    /* A dilated window can miss the input altogether, and then has no x to pick. */
-    if (window.rows.dilation > 1 || window.columns.dilation > 1) {
+    /* A window that misses the input has no x to pick. */
+    if (!pool_never_misses(&window.rows) || !pool_never_misses(&window.columns)) {
         return OPRUN_OK;
     }
     const oprun_node *unpool =

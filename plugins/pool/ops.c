@@ -1,6 +1,7 @@
 /* Ports, shape rules and gradient rules. */
 #include "pool.h"
 
+#include "kit/auto_pad.h"
 #include "kit/rules.h"
 
 /* Gives `output` the shape that `node` pools `x` to. */
@@ -11,7 +12,7 @@ static oprun_status pooled_like(const oprun_node *node, const oprun_tensor *x, o
     output->batch_axis = x->batch_axis < 2 ? x->batch_axis : OPRUN_NO_AXIS;
     output->dims[2] = out_window->rows.pooled;
     output->dims[x->rank - 1] = out_window->columns.pooled;
-    return OPRUN_OK;
+    return kit_set_dims(output, output->dims, output->rank, error);
 }
 
 static oprun_status forward_shape(const oprun_node *node, oprun_tensor *const *outputs,
@@ -28,6 +29,14 @@ static oprun_status forward_shape(const oprun_node *node, oprun_tensor *const *o
         OPRUN_TRY(kit_bn_check_table(x, node->inputs[POOL_TABLE], error));
         oprun_like(outputs[POOL_PICKED], outputs[POOL_Y]);
     }
+    return OPRUN_OK;
+}
+
+static oprun_status indices_shape(const oprun_node *node, oprun_tensor *const *outputs,
+                                  oprun_error *error) {
+    pool_window window;
+    OPRUN_TRY(pooled_like(node, node->inputs[POOL_X], outputs[0], &window, error));
+    outputs[0]->type = OPRUN_I64;
     return OPRUN_OK;
 }
 
@@ -59,10 +68,11 @@ static oprun_status backward_shape(const oprun_node *node, oprun_tensor *const *
     return OPRUN_OK;
 }
 
-static oprun_status averaged_like(const oprun_tensor *x, oprun_tensor *output, oprun_error *error) {
+static oprun_status one_pixel_like(const oprun_tensor *x, oprun_tensor *output,
+                                   oprun_error *error) {
     if (x->rank < 3 || oprun_span(x, 2, x->rank) == 0) {
         return oprun_fail(error, OPRUN_INVALID,
-                          "x is %s; it must be [batch, channels, ...] with something to average",
+                          "x is %s; it must be [batch, channels, ...] with something to pool",
                           oprun_shape(x).text);
     }
     oprun_like(output, x);
@@ -75,13 +85,26 @@ static oprun_status averaged_like(const oprun_tensor *x, oprun_tensor *output, o
 
 static oprun_status global_shape(const oprun_node *node, oprun_tensor *const *outputs,
                                  oprun_error *error) {
-    return averaged_like(node->inputs[POOL_X], outputs[POOL_Y], error);
+    const oprun_tensor *x = node->inputs[POOL_X];
+    OPRUN_TRY(one_pixel_like(x, outputs[POOL_Y], error));
+    if (node->output_count > POOL_ARGMAX) {
+        if (oprun_span(x, 2, x->rank) > INT32_MAX) {
+            return oprun_fail(error, OPRUN_INVALID, "x is %s; it may have %d pixels at most",
+                              oprun_shape(x).text, INT32_MAX);
+        }
+        oprun_like(outputs[POOL_ARGMAX], outputs[POOL_Y]);
+        outputs[POOL_ARGMAX]->type = OPRUN_I32;
+    }
+    return OPRUN_OK;
 }
 
 static oprun_status global_backward_shape(const oprun_node *node, oprun_tensor *const *outputs,
                                           oprun_error *error) {
     oprun_tensor pooled = {0};
-    OPRUN_TRY(averaged_like(node->inputs[GRAD_X], &pooled, error));
+    OPRUN_TRY(one_pixel_like(node->inputs[GRAD_X], &pooled, error));
+    if (node->input_count > GRAD_ARGMAX) {
+        OPRUN_TRY(check_pooled(node->inputs[GRAD_ARGMAX], &pooled, error));
+    }
     oprun_like(outputs[0], node->inputs[GRAD_X]);
     return check_pooled(node->inputs[GRAD_DY], &pooled, error);
 }
@@ -92,9 +115,10 @@ static oprun_status gradient(oprun_builder *builder, const oprun_node *node,
     (void)error;
     const oprun_tensor *dy = output_gradients[POOL_Y];
     const oprun_tensor *x = node->inputs[POOL_X];
-    if (oprun_is_op(node, "max_pool")) {
+    if (node->output_count > POOL_ARGMAX) {
+        const char *op = oprun_is_op(node, "max_pool") ? "max_pool_grad" : "global_max_pool_grad";
         out_input_gradients[POOL_X] =
-            OPRUN_EMIT(builder, "max_pool_grad", node, dy, x, node->outputs[POOL_ARGMAX]);
+            OPRUN_EMIT(builder, op, node, dy, x, node->outputs[POOL_ARGMAX]);
     } else {
         const char *op = oprun_is_op(node, "avg_pool") ? "avg_pool_grad" : "global_avg_pool_grad";
         out_input_gradients[POOL_X] = OPRUN_EMIT(builder, op, node, dy, x);
@@ -102,7 +126,7 @@ static oprun_status gradient(oprun_builder *builder, const oprun_node *node,
     return OPRUN_OK;
 }
 
-/* window.c reads these by position. */
+/* In the order that pool.h gives. */
 #define WINDOW_ATTRS                                                                               \
     {"kernel", OPRUN_ATTR_INTS, 0, NULL, NULL, "the window: one size, or one for each axis"},      \
         {"stride", OPRUN_ATTR_INTS, 0, "[]", NULL, "between windows; the kernel if empty"}, {      \
@@ -111,18 +135,18 @@ static oprun_status gradient(oprun_builder *builder, const oprun_node *node,
     }
 #define CEIL_MODE_ATTR                                                                             \
     { "ceil_mode", OPRUN_ATTR_BOOL, 0, "false", NULL, "keep a last window that overhangs the end" }
+#define DILATION_ATTR                                                                              \
+    { "dilation", OPRUN_ATTR_INTS, 0, "[1]", NULL, "between the taps of a window" }
+#define MAX_ATTRS WINDOW_ATTRS, DILATION_ATTR, CEIL_MODE_ATTR, KIT_AUTO_PAD_ATTR
 
-static const oprun_attr max_attrs[] = {
-    WINDOW_ATTRS,
-    {"dilation", OPRUN_ATTR_INTS, 0, "[1]", NULL, "between the taps of a window"},
-    CEIL_MODE_ATTR,
-    {0},
-};
+static const oprun_attr max_attrs[] = {MAX_ATTRS, {0}};
 
 static const oprun_attr average_attrs[] = {
     WINDOW_ATTRS,
     CEIL_MODE_ATTR,
     {"count_pad", OPRUN_ATTR_BOOL, 0, "true", NULL, "padding counts as zeros in the average"},
+    DILATION_ATTR,
+    KIT_AUTO_PAD_ATTR,
     {0},
 };
 
@@ -134,16 +158,19 @@ static const oprun_attr average_attrs[] = {
     { .name = "argmax", .types = OPRUN_TYPE(OPRUN_U8) | OPRUN_TYPE(OPRUN_I64) }
 
 static const oprun_port just_x[] = {FLOATS("x", 0), {0}};
+static const oprun_port ordered_x[] = {{.name = "x", .types = OPRUN_FLOATS | OPRUN_TYPE(OPRUN_U8)},
+                                       {0}};
 static const oprun_port just_y[] = {{.name = "y"}, {0}};
 static const oprun_port just_dx[] = {{.name = "dx"}, {0}};
 static const oprun_port dy_and_shape[] = {FLOATS("dy", 0), FLOATS("x", OPRUN_PORT_SHAPE_ONLY), {0}};
 
 static const oprun_op max_pool = {
     .size = sizeof(oprun_op),
+    .version = 2,
     .autocast = OPRUN_AUTOCAST_FOLLOW,
     .name = "max_pool",
     .help = "The largest value of each window, over one or two axes",
-    .inputs = just_x,
+    .inputs = ordered_x,
     .outputs = KIT_PORTS({.name = "y"}, SAVED("argmax")),
     .attrs = max_attrs,
     .shape = forward_shape,
@@ -152,6 +179,7 @@ static const oprun_op max_pool = {
 
 static const oprun_op avg_pool = {
     .size = sizeof(oprun_op),
+    .version = 2,
     .autocast = OPRUN_AUTOCAST_FOLLOW,
     .name = "avg_pool",
     .help = "The mean of each window, over one or two axes",
@@ -171,6 +199,40 @@ static const oprun_op global_avg_pool = {
     .outputs = just_y,
     .shape = global_shape,
     .gradient = gradient,
+};
+
+static const oprun_op max_pool_indices = {
+    .size = sizeof(oprun_op),
+    .autocast = OPRUN_AUTOCAST_FOLLOW,
+    .name = "max_pool_indices",
+    .help = "Where max_pool finds each value, as an index among all the elements of x",
+    .inputs = KIT_PORTS({.name = "x",
+                         .types = OPRUN_FLOATS | OPRUN_TYPE(OPRUN_U8),
+                         .flags = OPRUN_PORT_NO_GRADIENT}),
+    .outputs = just_y,
+    .attrs = KIT_ATTRS(MAX_ATTRS, {"column_major", OPRUN_ATTR_BOOL, 0, "false", NULL,
+                                   "count the pixels of an image column by column"}),
+    .shape = indices_shape,
+};
+
+static const oprun_op global_max_pool = {
+    .size = sizeof(oprun_op),
+    .autocast = OPRUN_AUTOCAST_FOLLOW,
+    .name = "global_max_pool",
+    .help = "The largest value over all axes after the channels, which are kept with size 1",
+    .inputs = just_x,
+    .outputs = KIT_PORTS({.name = "y"}, SAVED("argmax")),
+    .shape = global_shape,
+    .gradient = gradient,
+};
+
+static const oprun_op global_max_pool_grad = {
+    .size = sizeof(oprun_op),
+    .name = "global_max_pool_grad",
+    .inputs = KIT_PORTS(FLOATS("dy", 0), FLOATS("x", OPRUN_PORT_SHAPE_ONLY),
+                        {.name = "argmax", .types = OPRUN_TYPE(OPRUN_I32)}),
+    .outputs = just_dx,
+    .shape = global_backward_shape,
 };
 
 static const oprun_op bn_max_pool = {
@@ -220,6 +282,7 @@ static const oprun_op bn_max_pool_grad = {
 };
 
 const oprun_op *const pool_ops[] = {
-    &max_pool,      &avg_pool,         &global_avg_pool,      &bn_max_pool, &max_pool_grad,
-    &avg_pool_grad, &bn_max_pool_grad, &global_avg_pool_grad, NULL,
+    &max_pool,         &avg_pool,        &global_avg_pool,      &bn_max_pool,
+    &max_pool_grad,    &avg_pool_grad,   &bn_max_pool_grad,     &global_avg_pool_grad,
+    &max_pool_indices, &global_max_pool, &global_max_pool_grad, NULL,
 };

@@ -8,19 +8,18 @@ KIT_DECLARE_KERNELS(max_pool_grad_fast);
 KIT_DECLARE_KERNELS(avg_pool_grad_fast);
 KIT_DECLARE_KERNELS(bn_max_pool_grad_fast);
 KIT_DECLARE_KERNELS(global_avg_pool_grad_fast);
+KIT_DECLARE_KERNELS(global_max_pool_fast);
+KIT_DECLARE_KERNELS(global_max_pool_grad_fast);
 
 #define KERNELS(op) &op##_reference, KIT_KERNELS(op##_fast)
 
 static const oprun_kernel *const kernels[] = {
-    KERNELS(max_pool),
-    KERNELS(avg_pool),
-    KERNELS(bn_max_pool),
-    KERNELS(global_avg_pool),
-    KERNELS(max_pool_grad),
-    KERNELS(avg_pool_grad),
-    KERNELS(bn_max_pool_grad),
-    KERNELS(global_avg_pool_grad),
-    NULL,
+    KERNELS(max_pool),           KERNELS(avg_pool),
+    KERNELS(bn_max_pool),        KERNELS(global_avg_pool),
+    KERNELS(max_pool_grad),      KERNELS(avg_pool_grad),
+    KERNELS(bn_max_pool_grad),   KERNELS(global_avg_pool_grad),
+    KERNELS(global_max_pool),    KERNELS(global_max_pool_grad),
+    &max_pool_indices_reference, NULL,
 };
 
 static const oprun_fusion *const fusions[] = {&pool_bn_fusion, NULL};

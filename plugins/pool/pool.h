@@ -6,7 +6,9 @@
  * bn_max_pool is max_pool(relu(bn(x))), given the table of kit/bn_table.h. It also saves `picked`,
  * the x of each winner. Only winners have a gradient, so bn's own backward op can take the sums for
  * weight and bias from these small tensors, and bn_max_pool_grad goes straight to the gradient of
- * x. */
+ * x.
+ *
+ * global_max_pool saves the winner's place among the pixels, by the same rules. */
 #ifndef POOL_H
 #define POOL_H
 
@@ -31,6 +33,21 @@ enum {
     GRAD_TABLE,
     GRAD_D_WEIGHT,
     GRAD_D_BIAS,
+};
+
+/* The attributes of max_pool and of avg_pool. */
+enum {
+    ATTR_KERNEL,
+    ATTR_STRIDE,
+    ATTR_PAD,
+    MAX_DILATION = ATTR_PAD + 1,
+    MAX_CEIL_MODE,
+    MAX_AUTO_PAD,
+    MAX_COLUMN_MAJOR, /* max_pool_indices */
+    AVERAGE_CEIL_MODE = ATTR_PAD + 1,
+    AVERAGE_COUNT_PAD,
+    AVERAGE_DILATION,
+    AVERAGE_AUTO_PAD,
 };
 
 typedef enum pool_kind {
@@ -79,29 +96,38 @@ static inline int64_t pool_extent(const pool_axis *axis) {
 static inline pool_taps pool_taps_at(const pool_axis *axis, int64_t position) {
     pool_taps taps = {position * axis->stride - axis->pad_begin, 0, axis->kernel};
     if (taps.start < 0) {
-        taps.first = kit_divide_up(-taps.start, axis->dilation);
+        taps.first = kit_min(kit_divide_up(-taps.start, axis->dilation), axis->kernel);
     }
     if (taps.start + pool_extent(axis) > axis->size) {
-        taps.end = kit_divide_up(axis->size - taps.start, axis->dilation);
+        taps.end = kit_max(kit_divide_up(axis->size - taps.start, axis->dilation), taps.first);
     }
     return taps;
 }
 
-/* What an average is divided by. Taps that ceil mode puts beyond the padding never count. */
+/* Whether each window has a tap inside the input. */
+static inline bool pool_never_misses(const pool_axis *axis) {
+    return axis->dilation == 1 && kit_max(axis->pad_begin, axis->pad_end) < axis->kernel;
+}
+
+/* Taps that ceil mode puts beyond the padding never count. */
+static inline int64_t pool_padded_taps(const pool_axis *axis, pool_taps taps) {
+    int64_t room = axis->size + axis->pad_end - taps.start;
+    return room >= pool_extent(axis) ? axis->kernel : kit_divide_up(room, axis->dilation);
+}
+
+/* What an average is divided by; never 0. */
 static inline int64_t pool_divisor(const pool_window *window, pool_taps rows, pool_taps columns) {
     if (!window->counts_pad) {
-        return (rows.end - rows.first) * (columns.end - columns.first);
+        return kit_max((rows.end - rows.first) * (columns.end - columns.first), 1);
     }
-    const pool_axis *down = &window->rows;
-    const pool_axis *across = &window->columns;
-    return kit_min(down->kernel, down->size + down->pad_end - rows.start) *
-           kit_min(across->kernel, across->size + across->pad_end - columns.start);
+    return pool_padded_taps(&window->rows, rows) * pool_padded_taps(&window->columns, columns);
 }
 
 extern const oprun_op *const pool_ops[];
 extern const oprun_kernel max_pool_reference, avg_pool_reference, bn_max_pool_reference,
     max_pool_grad_reference, avg_pool_grad_reference, bn_max_pool_grad_reference,
-    global_avg_pool_reference, global_avg_pool_grad_reference;
+    global_avg_pool_reference, global_avg_pool_grad_reference, max_pool_indices_reference,
+    global_max_pool_reference, global_max_pool_grad_reference;
 extern const oprun_fusion pool_bn_fusion;
 
 #endif

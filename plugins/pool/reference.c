@@ -34,11 +34,16 @@ static double average(const oprun_tensor *x, const patch *area) {
     return sum / (double)pool_divisor(area->window, area->rows, area->columns);
 }
 
-static void store_maximum(const oprun_call *call, const patch *area, int64_t output) {
+typedef struct maximum {
+    double value;
+    double x;
+    int64_t down;
+    int64_t across;
+} maximum;
+
+static maximum find_maximum(const oprun_call *call, const patch *area) {
     const pool_window *window = area->window;
-    double best = -INFINITY;
-    double picked = 0;
-    int64_t argmax = area->rows.first * window->columns.kernel + area->columns.first;
+    maximum best = {-INFINITY, 0, area->rows.first, area->columns.first};
     for (int64_t down = area->rows.first; down < area->rows.end; down++) {
         for (int64_t across = area->columns.first; across < area->columns.end; across++) {
             double x = oprun_load(call->inputs[POOL_X], locate(area, down, across));
@@ -48,33 +53,63 @@ static void store_maximum(const oprun_call *call, const patch *area, int64_t out
                     kit_bn_normalize(call->inputs[POOL_TABLE], area->plane % window->channels, x);
                 value = value < 0 ? 0 : value;
             }
-            if (value > best || isnan(value)) {
-                best = value;
-                picked = x;
-                argmax = down * window->columns.kernel + across;
+            if (value > best.value || isnan(value)) {
+                best = (maximum){value, x, down, across};
             }
         }
     }
-    oprun_store(call->outputs[POOL_Y], output, best);
+    return best;
+}
+
+static void store_maximum(const oprun_call *call, const patch *area, int64_t output) {
+    maximum best = find_maximum(call, area);
+    oprun_store(call->outputs[POOL_Y], output, best.value);
     if (call->outputs[POOL_ARGMAX]) {
-        oprun_store(call->outputs[POOL_ARGMAX], output, (double)argmax);
+        oprun_store(call->outputs[POOL_ARGMAX], output,
+                    (double)(best.down * area->window->columns.kernel + best.across));
     }
-    if (window->kind == POOL_BN_MAX && call->outputs[POOL_PICKED]) {
-        oprun_store(call->outputs[POOL_PICKED], output, picked);
+    if (area->window->kind == POOL_BN_MAX && call->outputs[POOL_PICKED]) {
+        oprun_store(call->outputs[POOL_PICKED], output, best.x);
+    }
+}
+
+/* -1 for a window that misses the input. */
+static int64_t index_of_maximum(const oprun_call *call, const patch *area) {
+    if (area->rows.first == area->rows.end || area->columns.first == area->columns.end) {
+        return -1;
+    }
+    maximum best = find_maximum(call, area);
+    int64_t index = locate(area, best.down, best.across);
+    if (!call->attrs[MAX_COLUMN_MAJOR].integer) {
+        return index;
+    }
+    int64_t height = area->window->rows.size;
+    int64_t width = area->window->columns.size;
+    int64_t pixel = index % (height * width);
+    return index - pixel + pixel % width * height + pixel / width;
+}
+
+static void pool_range(const oprun_call *call, int64_t first, int64_t end, void *context) {
+    const pool_window *window = context;
+    bool gives_indices = oprun_is_op(call->node, "max_pool_indices");
+    for (int64_t output = first; output < end; output++) {
+        patch area = patch_at(window, output);
+        if (gives_indices) {
+            ((int64_t *)call->outputs[0]->data)[output] = index_of_maximum(call, &area);
+        } else if (window->kind == POOL_AVERAGE) {
+            oprun_store(call->outputs[POOL_Y], output, average(call->inputs[POOL_X], &area));
+        } else {
+            store_maximum(call, &area, output);
+        }
     }
 }
 
 static oprun_status run_forward(const oprun_call *call, oprun_error *error) {
     pool_window window;
     OPRUN_TRY(pool_read_window(call->node, call->inputs[POOL_X], &window, error));
-    for (int64_t output = 0; output < oprun_count(call->outputs[POOL_Y]); output++) {
-        patch area = patch_at(&window, output);
-        if (window.kind == POOL_AVERAGE) {
-            oprun_store(call->outputs[POOL_Y], output, average(call->inputs[POOL_X], &area));
-        } else {
-            store_maximum(call, &area, output);
-        }
-    }
+    kit_for_ranges(call, oprun_count(call->outputs[POOL_Y]),
+                   kit_divide_up(KIT_GRAIN, window.rows.kernel * window.columns.kernel), pool_range,
+                   &window);
     return OPRUN_OK;
 }
 
@@ -153,6 +188,35 @@ static oprun_status run_global_backward(const oprun_call *call, oprun_error *err
     return OPRUN_OK;
 }
 
+static oprun_status run_global_max(const oprun_call *call, oprun_error *error) {
+    (void)error;
+    const oprun_tensor *x = call->inputs[POOL_X];
+    int64_t area = oprun_span(x, 2, x->rank);
+    for (int64_t plane = 0; plane < oprun_span(x, 0, 2); plane++) {
+        int64_t best = plane * area;
+        for (int64_t index = best; index < (plane + 1) * area; index++) {
+            double value = oprun_load(x, index);
+            best = value > oprun_load(x, best) || isnan(value) ? index : best;
+        }
+        oprun_store(call->outputs[POOL_Y], plane, oprun_load(x, best));
+        if (call->outputs[POOL_ARGMAX]) {
+            oprun_store(call->outputs[POOL_ARGMAX], plane, (double)(best % area));
+        }
+    }
+    return OPRUN_OK;
+}
+
+static oprun_status run_global_max_backward(const oprun_call *call, oprun_error *error) {
+    (void)error;
+    const oprun_tensor *dx = call->outputs[0];
+    int64_t area = oprun_span(dx, 2, dx->rank);
+    for (int64_t index = 0; index < oprun_count(dx); index++) {
+        bool won = oprun_load_integer(call->inputs[GRAD_ARGMAX], index / area) == index % area;
+        oprun_store(dx, index, won ? oprun_load(call->inputs[GRAD_DY], index / area) : 0);
+    }
+    return OPRUN_OK;
+}
+
 #define REFERENCE(op, function)                                                                    \
     const oprun_kernel op##_reference = {KIT_REFERENCE_KERNEL(#op), .run = (function)}
 
@@ -162,5 +226,8 @@ REFERENCE(bn_max_pool, run_forward);
 REFERENCE(max_pool_grad, run_backward);
 REFERENCE(avg_pool_grad, run_backward);
 REFERENCE(bn_max_pool_grad, run_backward);
+REFERENCE(max_pool_indices, run_forward);
+REFERENCE(global_max_pool, run_global_max);
+REFERENCE(global_max_pool_grad, run_global_max_backward);
 REFERENCE(global_avg_pool, run_global);
 REFERENCE(global_avg_pool_grad, run_global_backward);

@@ -1,18 +1,10 @@
 /* From attributes to a checked window. */
 #include "pool.h"
 
+#include "kit/auto_pad.h"
+
 /* With every attribute below this, no sum or product of two can overflow. */
 #define LARGEST (INT64_C(1) << 30)
-
-enum {
-    ATTR_KERNEL,
-    ATTR_STRIDE,
-    ATTR_PAD,
-    MAX_DILATION = ATTR_PAD + 1,
-    MAX_CEIL_MODE,
-    AVERAGE_CEIL_MODE = ATTR_PAD + 1,
-    AVERAGE_COUNT_PAD,
-};
 
 pool_kind pool_kind_of(const oprun_node *node) {
     if (strncmp(node->op->name, "avg", 3) == 0) {
@@ -56,17 +48,20 @@ static oprun_status read_axis(const oprun_node *node, const oprun_tensor *x, int
         .size = x->dims[2 + index],
         .kernel = entry(&attrs[ATTR_KERNEL], index),
         .stride = entry(&attrs[attrs[ATTR_STRIDE].count > 0 ? ATTR_STRIDE : ATTR_KERNEL], index),
-        .dilation = is_average ? 1 : entry(&attrs[MAX_DILATION], index),
+        .dilation = entry(&attrs[is_average ? AVERAGE_DILATION : MAX_DILATION], index),
         .pad_begin = entry(&attrs[ATTR_PAD], index),
         .pad_end = entry(&attrs[ATTR_PAD], x->rank - 2 + index),
     };
     int64_t extent = pool_extent(&axis);
-    if (kit_max(axis.pad_begin, axis.pad_end) >= extent) {
-        return oprun_fail(error, OPRUN_INVALID,
-                          "pad is %lld; it must be less than the window, which spans %lld",
-                          (long long)kit_max(axis.pad_begin, axis.pad_end), (long long)extent);
-    }
     bool ceil_mode = attrs[is_average ? AVERAGE_CEIL_MODE : MAX_CEIL_MODE].integer;
+    const oprun_value *auto_pad = &attrs[is_average ? AVERAGE_AUTO_PAD : MAX_AUTO_PAD];
+    OPRUN_TRY(kit_check_auto_pad(auto_pad, &attrs[ATTR_PAD], error));
+    if (auto_pad->integer != KIT_PAD_AS_GIVEN) {
+        kit_padding padding = kit_same_padding(auto_pad->integer, axis.size, extent, axis.stride);
+        axis.pad_begin = padding.begin;
+        axis.pad_end = padding.end;
+        ceil_mode = false;
+    }
     int64_t padded = axis.pad_begin + axis.size + axis.pad_end;
     int64_t room = padded - extent + (ceil_mode ? axis.stride - 1 : 0);
     if (axis.size == 0 || room < 0) {
@@ -74,8 +69,11 @@ static oprun_status read_axis(const oprun_node *node, const oprun_tensor *x, int
                           "axis %d of %s is too short for a window that spans %lld", 2 + index,
                           oprun_shape(x).text, (long long)extent);
     }
-    /* Ceil mode may not add a window that starts beyond the input. */
-    axis.pooled = kit_min(room, axis.pad_begin + axis.size - 1) / axis.stride + 1;
+    axis.pooled = room / axis.stride + 1;
+    /* Ceil mode drops a last window that starts beyond the input. */
+    if (ceil_mode && (axis.pooled - 1) * axis.stride >= axis.pad_begin + axis.size) {
+        axis.pooled--;
+    }
     *out_axis = axis;
     return OPRUN_OK;
 }
@@ -89,9 +87,11 @@ oprun_status pool_read_window(const oprun_node *node, const oprun_tensor *x,
                           oprun_shape(x).text);
     }
     pool_kind kind = pool_kind_of(node);
-    for (int32_t index = 0; index <= (kind == POOL_AVERAGE ? ATTR_PAD : MAX_DILATION); index++) {
+    for (int32_t index = 0; index <= ATTR_PAD; index++) {
         OPRUN_TRY(check_list(node, index, x->rank - 2, error));
     }
+    OPRUN_TRY(check_list(node, kind == POOL_AVERAGE ? AVERAGE_DILATION : MAX_DILATION, x->rank - 2,
+                         error));
     *out_window = (pool_window){
         .kind = kind,
         .counts_pad = kind == POOL_AVERAGE && node->attrs[AVERAGE_COUNT_PAD].integer,

@@ -70,6 +70,16 @@ START_TEST(running_variance_is_unbiased) {
 }
 END_TEST
 
+START_TEST(running_variance_can_be_biased_as_in_onnx) {
+    op_job job = fresh_bn(_i == 0 ? TENSOR("f32[2,1]", 1, 3) : TENSOR("f32[1,1]", 5));
+    job.attrs = "{'running_variance': 'biased'}";
+    EACH_VARIANT (variant) {
+        assert_close(op_run(&job, variant).outputs[2], TENSOR("f32[1]", _i == 0 ? 1 : 0.9), 1e-7, 0,
+                     "variance");
+    }
+}
+END_TEST
+
 START_TEST(a_bad_value_spoils_only_its_channel) {
     op_job job = fresh_bn(TENSOR("f32[2,3]", 1, 1, INFINITY, NAN, 3, 2));
     EACH_VARIANT (variant) {
@@ -239,6 +249,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, extreme_scales_stay_accurate, 0, 3);
     tcase_add_test(tests, first_row_may_be_an_outlier);
     tcase_add_test(tests, running_variance_is_unbiased);
+    tcase_add_loop_test(tests, running_variance_can_be_biased_as_in_onnx, 0, 2);
     tcase_add_test(tests, a_bad_value_spoils_only_its_channel);
     tcase_add_test(tests, an_empty_batch_changes_nothing);
     tcase_add_test(tests, bad_nodes_are_refused);

@@ -91,7 +91,8 @@ START_TEST(bad_nodes_are_refused) {
         {"{'kernel': 2, 'stride': -1}", "stride is -1"},
         {"{'kernel': 2, 'dilation': 0}", "dilation is 0"},
         {"{'kernel': 2, 'pad': -1}", "pad is -1"},
-        {"{'kernel': 2, 'pad': [0, 0, 0, 2]}", "pad is 2"},
+        {"{'kernel': 2, 'pad': 1, 'auto_pad': 'same_upper'}", "cannot be combined with auto_pad"},
+        {"{'kernel': 1, 'pad': 1073741824}", "more than 2^48"},
         {"{'kernel': [2, 5]}", "axis 3 of f32[1,1,4,4] is too short"},
     };
     op_job job = {.op = "max_pool", .inputs = {tensor_new("f32[1,1,4,4]")}};
@@ -102,7 +103,7 @@ START_TEST(bad_nodes_are_refused) {
     job.inputs[0] = tensor_new("f32[4,4]");
     assert_refused(&job, "x is f32[4,4]");
     job = (op_job){.op = "global_avg_pool", .inputs = {tensor_new("f32[1,2,0]")}};
-    assert_refused(&job, "something to average");
+    assert_refused(&job, "something to pool");
 }
 END_TEST
 
@@ -121,11 +122,11 @@ START_TEST(random_windows_match_the_reference) {
         kernel[axis] = (int)random_between(&seed, 1, 4);
         stride[axis] = (int)random_between(&seed, 1, 3);
         dilation[axis] = (int)random_between(&seed, 1, 2);
-        pad[axis] = (int)random_between(&seed, 0, kernel[axis] - 1);
-        pad[2 + axis] = (int)random_between(&seed, 0, kernel[axis] - 1);
+        pad[axis] = (int)random_between(&seed, 0, kernel[axis] + 1);
+        pad[2 + axis] = (int)random_between(&seed, 0, kernel[axis] + 1);
     }
-    const char *own = is_max ? text_of("'dilation': [%d, %d]", dilation[0], dilation[1])
-                             : text_of("'count_pad': %s", _i % 4 == 1 ? "true" : "false");
+    const char *own = text_of("'dilation': [%d, %d]%s", dilation[0], dilation[1],
+                              _i % 4 == 1 ? ", 'count_pad': false" : "");
     const char *shape =
         text_of("f32[2,%d,%d,%d]", (int)random_between(&seed, 1, 40),
                 (int)random_between(&seed, 7, 12), (int)random_between(&seed, 7, 12));
@@ -139,6 +140,17 @@ START_TEST(random_windows_match_the_reference) {
                         kernel[0], kernel[1], stride[0], stride[1], pad[0], pad[1], pad[2], pad[3],
                         _i % 3 == 0 ? "true" : "false", own);
     assert_fast_matches(job, &seed);
+}
+END_TEST
+
+START_TEST(global_maxima_match_the_reference) {
+    static const char *const shapes[] = {"[3,300,9,11]", "[2,5,4000]", "[40,19,1,1]"};
+    uint64_t seed = (uint64_t)_i;
+    oprun_tensor *x =
+        tensor_as(tensor_random(text_of("i32%s", shapes[_i]), -9, 9, &seed), OPRUN_F32);
+    oprun_store(x, 0, -INFINITY);
+    oprun_store(x, oprun_count(x) - 2, NAN);
+    assert_fast_matches((op_job){.op = "global_max_pool", .inputs = {x}, .outputs = 3}, &seed);
 }
 END_TEST
 
@@ -165,6 +177,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, nan_wins);
     tcase_add_test(tests, the_gradient_stays_inside_a_window_of_minus_inf);
     tcase_add_test(tests, a_dilated_window_may_miss_the_input);
+    tcase_add_loop_test(tests, global_maxima_match_the_reference, 0, 3);
     tcase_add_test(tests, ceil_mode_starts_no_window_in_the_padding);
     tcase_add_test(tests, positions_in_no_window_get_zero);
     tcase_add_test(tests, a_huge_window_costs_only_its_inside);
