@@ -16,9 +16,8 @@ plugin_specs = {}
 subdir('kit')
 foreach folder : [
   'bn', 'clip', 'conv', 'dropout', 'elementwise', 'embedding', 'fc', 'fill', 'idx', 'images',
-  'layer_norm',
-  'losses', 'metrics', 'npy', 'optimizers', 'pool', 'rank_loss', 'reduce', 'schedule', 'shape',
-  'swa', 'synthetic', 'tables', 'xent',
+  'layer_norm', 'losses', 'matmul', 'metrics', 'npy', 'optimizers', 'pool', 'rank_loss', 'reduce',
+  'schedule', 'shape', 'swa', 'synthetic', 'tables', 'xent',
 ]
   subdir(folder)
 endforeach

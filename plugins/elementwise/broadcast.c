@@ -1,11 +1,6 @@
 /* What the ops that broadcast share: shapes, gradients and layouts. */
 #include "elementwise.h"
 
-/* The size of `tensor` along an axis of the `rank` that it is broadcast to. */
-static int64_t aligned_dim(const oprun_tensor *tensor, int32_t rank, int32_t axis) {
-    return axis < rank - tensor->rank ? 1 : tensor->dims[axis - (rank - tensor->rank)];
-}
-
 oprun_status check_operand_types(const oprun_node *node, oprun_error *error) {
     const oprun_tensor *a = node->inputs[node->input_count - 2];
     const oprun_tensor *b = node->inputs[node->input_count - 1];
@@ -22,7 +17,7 @@ static oprun_status broadcast_axis(const oprun_node *node, int32_t axis, oprun_t
     y->dims[axis] = 1;
     for (int32_t index = 0; index < node->input_count; index++) {
         const oprun_tensor *input = node->inputs[index];
-        int64_t size = aligned_dim(input, y->rank, axis);
+        int64_t size = kit_aligned_dim(input, y->rank, axis);
         if (y->dims[axis] == 1) {
             y->dims[axis] = size;
             decider = input;
@@ -53,30 +48,6 @@ oprun_status broadcast_inputs(const oprun_node *node, oprun_tensor *y, oprun_err
         }
     }
     return OPRUN_OK;
-}
-
-const oprun_tensor *sum_to(oprun_builder *builder, const oprun_tensor *gradient,
-                           const oprun_tensor *input) {
-    if (!gradient) {
-        return NULL;
-    }
-    int64_t axes[OPRUN_MAX_RANK];
-    int32_t count = 0;
-    for (int32_t axis = 0; axis < gradient->rank; axis++) {
-        if (aligned_dim(input, gradient->rank, axis) != gradient->dims[axis]) {
-            axes[count++] = axis;
-        }
-    }
-    if (count > 0) {
-        const oprun_setting settings[] = {
-            {"axes", {.count = count, .integers = axes}}, {"keep_dims", {.integer = 1}}, {0}};
-        gradient =
-            oprun_output(OPRUN_EMIT_NODE(builder, "reduce_sum", NULL, settings, gradient), 0);
-    }
-    if (gradient && gradient->rank != input->rank) {
-        gradient = OPRUN_EMIT(builder, "reshape_grad", NULL, gradient, input);
-    }
-    return gradient;
 }
 
 /* Whether, in the layouts asked for, every input is contiguous or constant along y's rows. */

@@ -3,6 +3,7 @@
 #define ELEMENTWISE_H
 
 #include "formulas.h"
+#include "kit/broadcast.h"
 #include "kit/integers.h"
 #include "kit/isa.h"
 #include "kit/walk.h"
@@ -34,11 +35,10 @@ extern const oprun_fusion gated_forward_fusion, gated_backward_fusion;
 /* Gives y the shape and batch axis to which all the inputs broadcast. */
 oprun_status broadcast_inputs(const oprun_node *node, oprun_tensor *y, oprun_error *error);
 /* The last two inputs, a and b, must have one type. */
-oprun_status check_operand_types(const oprun_node *node, oprun_error *error);
-/* Sums a gradient over the axes along which `input` was repeated. */
-const oprun_tensor *sum_to(oprun_builder *builder, const oprun_tensor *gradient,
-                           const oprun_tensor *input);
-/* The query of the fast kernels that broadcast; it takes nodes whose last two inputs are f32. */
+oprun_status
+check_operand_types(const oprun_node *node,
+                    oprun_error *error); /* The query of the fast kernels that broadcast; it takes
+                                            nodes whose last two inputs are f32. */
 bool broadcast_query(const oprun_node *node, oprun_needs *out_needs);
 
 /* The attributes of an op, as its formulas see them. */

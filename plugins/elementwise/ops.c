@@ -41,26 +41,26 @@ static oprun_status broadcast_shape(const oprun_node *node, oprun_tensor *const 
 
 static const oprun_tensor *add_partial(oprun_builder *builder, const oprun_node *node,
                                        const oprun_tensor *dy, int32_t index) {
-    return sum_to(builder, dy, node->inputs[index]);
+    return kit_sum_to(builder, dy, node->inputs[index]);
 }
 
 static const oprun_tensor *sub_partial(oprun_builder *builder, const oprun_node *node,
                                        const oprun_tensor *dy, int32_t index) {
-    const oprun_tensor *total = sum_to(builder, dy, node->inputs[index]);
+    const oprun_tensor *total = kit_sum_to(builder, dy, node->inputs[index]);
     return index == 0 ? total : OPRUN_EMIT(builder, "neg", NULL, total);
 }
 
 static const oprun_tensor *mul_partial(oprun_builder *builder, const oprun_node *node,
                                        const oprun_tensor *dy, int32_t index) {
     const oprun_tensor *product = OPRUN_EMIT(builder, "mul", NULL, dy, node->inputs[1 - index]);
-    return sum_to(builder, product, node->inputs[index]);
+    return kit_sum_to(builder, product, node->inputs[index]);
 }
 
 static const oprun_tensor *div_partial(oprun_builder *builder, const oprun_node *node,
                                        const oprun_tensor *dy, int32_t index) {
     const oprun_tensor *b = node->inputs[1];
     if (index == 0) {
-        return sum_to(builder, OPRUN_EMIT(builder, "div", NULL, dy, b), node->inputs[0]);
+        return kit_sum_to(builder, OPRUN_EMIT(builder, "div", NULL, dy, b), node->inputs[0]);
     }
     /* y / b rather than a / b^2, since the square may overflow. */
     const oprun_tensor *slope = OPRUN_EMIT(builder, "div", NULL, node->outputs[0], b);
@@ -83,7 +83,7 @@ static const oprun_tensor *extreme_partial(oprun_builder *builder, const oprun_n
                                            const oprun_tensor *dy, int32_t index, int32_t larger) {
     const oprun_tensor *slope =
         OPRUN_EMIT(builder, "maximum_slope", NULL, node->inputs[larger], node->inputs[1 - larger]);
-    return sum_to(builder, OPRUN_EMIT(builder, "mul", NULL, dy, slope), node->inputs[index]);
+    return kit_sum_to(builder, OPRUN_EMIT(builder, "mul", NULL, dy, slope), node->inputs[index]);
 }
 
 static const oprun_tensor *maximum_partial(oprun_builder *builder, const oprun_node *node,
@@ -104,7 +104,8 @@ static const oprun_tensor *pow_partial(oprun_builder *builder, const oprun_node 
     }
     const char *op = index == 0 ? "pow_base_slope" : "pow_exponent_slope";
     const oprun_tensor *slope = OPRUN_EMIT(builder, op, NULL, node->inputs[0], node->inputs[1]);
-    const oprun_tensor *total = sum_to(builder, OPRUN_EMIT(builder, "mul", NULL, dy, slope), input);
+    const oprun_tensor *total =
+        kit_sum_to(builder, OPRUN_EMIT(builder, "mul", NULL, dy, slope), input);
     if (input->type == dy->type) {
         return total;
     }

@@ -21,10 +21,10 @@ static oprun_status where_gradient(oprun_builder *builder, const oprun_node *nod
                                       {0}};
     const oprun_tensor *zero =
         oprun_output(builder->emit(builder, "constant", NULL, settings, NULL, 0), 0);
-    out_input_gradients[1] =
-        sum_to(builder, OPRUN_EMIT(builder, "where", NULL, condition, dy, zero), node->inputs[1]);
-    out_input_gradients[2] =
-        sum_to(builder, OPRUN_EMIT(builder, "where", NULL, condition, zero, dy), node->inputs[2]);
+    out_input_gradients[1] = kit_sum_to(
+        builder, OPRUN_EMIT(builder, "where", NULL, condition, dy, zero), node->inputs[1]);
+    out_input_gradients[2] = kit_sum_to(
+        builder, OPRUN_EMIT(builder, "where", NULL, condition, zero, dy), node->inputs[2]);
     return OPRUN_OK;
 }
 

@@ -1,6 +1,9 @@
 plugin_specs += {
   'shape': {
-    'sources': files('concat.c', 'permute.c', 'plugin.c', 'views.c'),
-    'isa_sources': files('permute_fast.c'),
+    'sources': files(
+      'border.c', 'collect.c', 'concat.c', 'expand.c', 'gather.c', 'pad.c', 'permute.c', 'plugin.c',
+      'shape_of.c', 'slice.c', 'strided.c', 'views.c',
+    ),
+    'isa_sources': files('collect_fast.c', 'strided_fast.c'),
   },
 }

@@ -1,4 +1,4 @@
-/* The ops that move no data: reshape, flatten, identity and detach. */
+/* The ops that move no data: reshape and its kin, identity and detach. */
 #include "shape.h"
 
 static const oprun_port any_input[] = {{.name = "x"}, {0}};
@@ -32,7 +32,7 @@ static oprun_status reshape_shape(const oprun_node *node, oprun_tensor *const *o
             }
             inferred = axis;
             dims[axis] = 1;
-        } else if (dims[axis] == 0) {
+        } else if (dims[axis] == 0 && !node->attrs[1].integer) {
             if (axis >= x->rank) {
                 return oprun_fail(error, OPRUN_INVALID,
                                   "shape has 0 at axis %d, but %s has no such axis to copy", axis,
@@ -73,6 +73,75 @@ static oprun_status flatten_shape(const oprun_node *node, oprun_tensor *const *o
     return OPRUN_OK;
 }
 
+static oprun_status fold_shape(const oprun_node *node, oprun_tensor *const *outputs,
+                               oprun_error *error) {
+    const oprun_tensor *x = node->inputs[0];
+    oprun_tensor *y = outputs[0];
+    if (node->attrs[0].integer != x->rank) {
+        OPRUN_TRY(kit_check_axis(x, node->attrs[0].integer, error));
+    }
+    int32_t axis = kit_axis(x, node->attrs[0].integer);
+    y->type = x->type;
+    y->rank = 2;
+    y->dims[0] = oprun_span(x, 0, axis);
+    y->dims[1] = oprun_span(x, axis, x->rank);
+    y->batch_axis = reshaped_batch_axis(x, y);
+    return OPRUN_OK;
+}
+
+static bool is_listed(const oprun_tensor *tensor, const oprun_value *axes, int32_t axis) {
+    for (int64_t index = 0; index < axes->count; index++) {
+        if (kit_axis(tensor, axes->integers[index]) == axis) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static oprun_status squeeze_shape(const oprun_node *node, oprun_tensor *const *outputs,
+                                  oprun_error *error) {
+    const oprun_tensor *x = node->inputs[0];
+    const oprun_value *axes = &node->attrs[0];
+    oprun_tensor *y = outputs[0];
+    OPRUN_TRY(kit_check_axes(x, axes, error));
+    y->type = x->type;
+    for (int32_t axis = 0; axis < x->rank; axis++) {
+        if (axes->count == 0 ? x->dims[axis] != 1 : !is_listed(x, axes, axis)) {
+            y->batch_axis = axis == x->batch_axis ? y->rank : y->batch_axis;
+            y->dims[y->rank++] = x->dims[axis];
+        } else if (x->dims[axis] != 1) {
+            return oprun_fail(error, OPRUN_INVALID, "axis %d of %s does not have size 1", axis,
+                              oprun_shape(x).text);
+        }
+    }
+    return OPRUN_OK;
+}
+
+static oprun_status unsqueeze_shape(const oprun_node *node, oprun_tensor *const *outputs,
+                                    oprun_error *error) {
+    static const int64_t ones[OPRUN_MAX_RANK] = {1, 1, 1, 1, 1, 1, 1, 1};
+    const oprun_tensor *x = node->inputs[0];
+    const oprun_value *axes = &node->attrs[0];
+    oprun_tensor *y = outputs[0];
+    y->type = x->type;
+    OPRUN_TRY(kit_set_dims(y, ones, x->rank + axes->count, error));
+    for (int64_t index = 0; index < axes->count; index++) {
+        if (axes->integers[index] < -y->rank || axes->integers[index] >= y->rank) {
+            return oprun_fail(error, OPRUN_INVALID,
+                              "axis %lld is out of range: the result has rank %d",
+                              (long long)axes->integers[index], y->rank);
+        }
+    }
+    OPRUN_TRY(kit_check_axes(y, axes, error));
+    for (int32_t axis = 0, source = 0; axis < y->rank; axis++) {
+        if (!is_listed(y, axes, axis)) {
+            y->batch_axis = source == x->batch_axis ? axis : y->batch_axis;
+            y->dims[axis] = x->dims[source++];
+        }
+    }
+    return OPRUN_OK;
+}
+
 static oprun_status reshape_gradient(oprun_builder *builder, const oprun_node *node,
                                      const oprun_tensor *const *output_gradients,
                                      const oprun_tensor **out_input_gradients, oprun_error *error) {
@@ -95,15 +164,18 @@ static oprun_status reshape_grad_shape(const oprun_node *node, oprun_tensor *con
 
 const oprun_op reshape_op = {
     .size = sizeof(oprun_op),
+    .version = 2,
     .autocast = OPRUN_AUTOCAST_FOLLOW,
     .name = "reshape",
     .flags = OPRUN_OP_HOISTS,
     .help = "The same elements, in row-major order, under another shape.",
     .inputs = any_input,
     .outputs = result,
-    .attrs = KIT_ATTRS({.name = "shape",
-                        .type = OPRUN_ATTR_INTS,
-                        .help = "0 keeps the size of that axis; one -1 takes what is left"}),
+    .attrs =
+        KIT_ATTRS({.name = "shape",
+                   .type = OPRUN_ATTR_INTS,
+                   .help = "0 keeps the size of that axis; one -1 takes what is left"},
+                  {"allow_zero", OPRUN_ATTR_BOOL, 0, "false", NULL, "0 is a size like any other"}),
     .shape = reshape_shape,
     .gradient = reshape_gradient,
 };
@@ -126,6 +198,45 @@ const oprun_op flatten_op = {
     .attrs = KIT_ATTRS(
         {.name = "axis", .type = OPRUN_ATTR_INT, .fallback = "1", .help = "the first to merge"}),
     .shape = flatten_shape,
+    .gradient = reshape_gradient,
+};
+
+const oprun_op fold_op = {
+    .size = sizeof(oprun_op),
+    .autocast = OPRUN_AUTOCAST_FOLLOW,
+    .flags = OPRUN_OP_HOISTS,
+    .name = "fold",
+    .help = "x as a matrix: the axes before one make the rows, and the rest the columns.",
+    .inputs = any_input,
+    .outputs = result,
+    .attrs = KIT_ATTRS({"axis", OPRUN_ATTR_INT, 0, "1", NULL, "the first of the columns"}),
+    .shape = fold_shape,
+    .gradient = reshape_gradient,
+};
+
+const oprun_op squeeze_op = {
+    .size = sizeof(oprun_op),
+    .autocast = OPRUN_AUTOCAST_FOLLOW,
+    .flags = OPRUN_OP_HOISTS,
+    .name = "squeeze",
+    .help = "Drops axes of size 1.",
+    .inputs = any_input,
+    .outputs = result,
+    .attrs = KIT_ATTRS({"axes", OPRUN_ATTR_INTS, 0, "[]", NULL, "[] means all that have size 1"}),
+    .shape = squeeze_shape,
+    .gradient = reshape_gradient,
+};
+
+const oprun_op unsqueeze_op = {
+    .size = sizeof(oprun_op),
+    .autocast = OPRUN_AUTOCAST_FOLLOW,
+    .flags = OPRUN_OP_HOISTS,
+    .name = "unsqueeze",
+    .help = "Inserts axes of size 1.",
+    .inputs = any_input,
+    .outputs = result,
+    .attrs = KIT_ATTRS({"axes", OPRUN_ATTR_INTS, 0, NULL, NULL, "their places in the result"}),
+    .shape = unsqueeze_shape,
     .gradient = reshape_gradient,
 };
 
@@ -186,5 +297,8 @@ static bool identity_query(const oprun_node *node, oprun_needs *out_needs) {
 const oprun_kernel reshape_reference = VIEW_KERNEL("reshape", reshape_query);
 const oprun_kernel reshape_grad_reference = VIEW_KERNEL("reshape_grad", reshape_query);
 const oprun_kernel flatten_reference = VIEW_KERNEL("flatten", reshape_query);
+const oprun_kernel fold_reference = VIEW_KERNEL("fold", reshape_query);
+const oprun_kernel squeeze_reference = VIEW_KERNEL("squeeze", reshape_query);
+const oprun_kernel unsqueeze_reference = VIEW_KERNEL("unsqueeze", reshape_query);
 const oprun_kernel identity_reference = VIEW_KERNEL("identity", identity_query);
 const oprun_kernel detach_reference = VIEW_KERNEL("detach", identity_query);

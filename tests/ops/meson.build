@@ -18,6 +18,7 @@ op_tests += ['half', 'products', 'embedding', 'clip']
 op_tests += ['dropout', 'measures']
 op_tests += ['activations', 'layer_norm']
 op_tests += ['elementwise', 'fill', 'reduce', 'shape']
+op_tests += ['indexing', 'matmul']
 op_tests += ['fixtures', 'harness', 'losses', 'updates']
 
 foreach name : op_tests

@@ -45,3 +45,19 @@ def cases():
         yield Case("part", "slice", [x], lambda x, index=index: x[index], attrs)
     ids = integers(3, 4, high=2**62)
     yield Case("to the end", "slice", [ids], lambda x: x[:, 1:], {"axis": 1, "start": 1})
+
+    attrs = {"shape": [3, 0, 2], "allow_zero": True}
+    yield Case("a size of 0", "reshape", [normal(0, 6)], lambda x: x.view(3, 0, 2), attrs)
+    for axis, rows in [(0, 1), (2, 6), (-1, 12), (4, 48)]:
+        yield Case("axis", "fold", [x], lambda x, rows=rows: x.reshape(rows, -1), {"axis": axis})
+    thin = normal(1, 3, 1, 2)
+    yield Case("all", "squeeze", [thin], torch.squeeze)
+    yield Case("some", "squeeze", [thin], lambda x: x.squeeze(2), {"axes": [-2]})
+    yield Case("unsorted", "unsqueeze", [x], lambda x: x[:, None, ..., None], {"axes": [-1, 1]})
+    for attrs, sizes in [({}, [2, 3, 2, 4]), ({"start": -3, "end": 2}, [3]), ({"start": 9}, [])]:
+        expected = torch.tensor(sizes, dtype=torch.int64)
+        yield Case("axes", "shape_of", [x], lambda _, y=expected: y, attrs, gradients=[])
+    for given, meant in [([2, 2, 1, 4, 1], [2, 2, 3, 4, 2]), ([1], [1, 3, 1, 2]), ([0, 1, 1, 1], [0, 3, 1, 2])]:
+        yield Case("sizes", "expand", [thin], lambda x, s=meant: x.expand(s), {"shape": given})
+    ids = integers(3, 1, high=2**62)
+    yield Case("integers", "expand", [ids], lambda x: x.expand(3, 70), {"shape": [70]})

@@ -1,14 +1,16 @@
-/* Fast transpose and copy. If x and y are contiguous along the same axis, whole rows are copied.
- * Otherwise their two contiguous axes span matrices, which are transposed in registers. */
+/* The fast kernel of the strided ops. If x and y are contiguous along different axes, those span
+ * matrices, which are transposed in registers. Otherwise y is written row by row. */
 #include "kit/vec_zip.h"
-#include "shape.h"
+#include "strided.h"
 
 enum {
     PANEL_EDGE = 128, /* a panel of this many rows and columns is one grain */
+    LONG_ROW = 64,    /* from here on, doubling fills a row faster than single stores do */
 };
 
 /* Rows and columns are y's: element (row, column) comes from x[column * x_step + row]. */
 typedef struct matrices {
+    int64_t start;
     kit_walk others; /* from one matrix to the next */
     int64_t rows;
     int64_t columns;
@@ -70,7 +72,8 @@ static void transpose_panels(const oprun_call *call, int64_t first, int64_t end,
         int64_t column = panel % across * all->panel_columns;
         int64_t rows = kit_min(all->panel_rows, all->rows - row);
         int64_t columns = kit_min(all->panel_columns, all->columns - column);
-        int64_t in_x = kit_walk_offset(&all->others, 0, matrix) + column * all->x_step + row;
+        int64_t in_x =
+            all->start + kit_walk_offset(&all->others, 0, matrix) + column * all->x_step + row;
         int64_t in_y = kit_walk_offset(&all->others, 1, matrix) + row * all->y_step + column;
         if (oprun_is_half(call->inputs[0]->type)) {
             transpose_half_panel((const uint16_t *)x + in_x, all->x_step, (uint16_t *)y + in_y,
@@ -92,12 +95,11 @@ static int64_t panel_edge(int64_t length, int64_t other_length) {
     return kit_min(length, kit_round_up(KIT_GRAIN / kit_min(other_length, PANEL_EDGE), VEC_WIDTH));
 }
 
-static void transpose_all(const oprun_call *call, const kit_walk *walk) {
-    int32_t loop = 1;
-    while (loop < walk->depth - 1 && walk->steps[0][loop] != 1) {
-        loop++;
-    }
+/* `loop` is the one that runs along x's memory. */
+static void transpose_all(const oprun_call *call, const strided *source, int32_t loop) {
+    const kit_walk *walk = &source->walk;
     matrices all = {
+        .start = source->start,
         .others = *walk,
         .rows = walk->counts[loop],
         .columns = walk->counts[0],
@@ -115,41 +117,84 @@ static void transpose_all(const oprun_call *call, const kit_walk *walk) {
     kit_for_ranges(call, panels, grain, transpose_panels, &all);
 }
 
+VEC_INLINE void pick_elements(char *y, const char *x, int64_t step, int64_t count, int64_t bytes) {
+    for (int64_t index = 0; index < count; index++) {
+        memcpy(y + index * bytes, x + index * step * bytes, (size_t)bytes);
+    }
+}
+
+static void copy_row(char *y, const char *x, int64_t step, int64_t count, int64_t bytes) {
+    if (step == 1) {
+        memcpy(y, x, (size_t)(count * bytes));
+    } else if (step == 0 && count > LONG_ROW) {
+        repeat_element(y, x, count, bytes);
+    } else if (bytes == 4) {
+        pick_elements(y, x, step, count, 4);
+    } else if (bytes == 8) {
+        pick_elements(y, x, step, count, 8);
+    } else if (bytes == 2) {
+        pick_elements(y, x, step, count, 2);
+    } else {
+        pick_elements(y, x, step, count, 1);
+    }
+}
+
 static void copy_rows(const oprun_call *call, int64_t first, int64_t end, void *context) {
-    const kit_walk *walk = context;
+    const strided *source = context;
+    const kit_walk *walk = &source->walk;
+    const int64_t *steps = walk->steps[0];
     const char *x = call->inputs[0]->data;
     char *y = call->outputs[0]->data;
     int64_t bytes = (int64_t)oprun_type_bytes(call->outputs[0]->type);
+    /* The two inner loops are counted, so that only the outer ones cost divisions. */
     for (int64_t index = first; index < end;) {
-        int64_t count = kit_min(walk->counts[0] - index % walk->counts[0], end - index);
-        memcpy(y + index * bytes, x + kit_walk_offset(walk, 0, index) * bytes,
-               (size_t)(count * bytes));
-        index += count;
+        int64_t column = index % walk->counts[0];
+        int64_t from = source->start + kit_walk_offset(walk, 0, index - column);
+        int64_t row = index / walk->counts[0] % walk->counts[1];
+        for (; row < walk->counts[1] && index < end; row++, column = 0, from += steps[1]) {
+            int64_t count = kit_min(walk->counts[0] - column, end - index);
+            copy_row(y + index * bytes, x + (from + column * steps[0]) * bytes, steps[0], count,
+                     bytes);
+            index += count;
+        }
     }
     oprun_wrote(call, 0, first, end - first);
 }
 
-static bool query(const oprun_node *node, oprun_needs *out_needs) {
-    bool has_rows = permute_walk(node).steps[0][0] <= 1;
-    int32_t type = node->inputs[0]->type;
-    return (has_rows || oprun_type_bytes(type) == sizeof(float) || oprun_is_half(type)) &&
-           permute_query(node, out_needs);
+/* The loop that runs along x's memory if tiles can be transposed over it; else 0. */
+static int32_t loop_across(const kit_walk *walk, int32_t type) {
+    bool has_tiles = oprun_type_bytes(type) == sizeof(float) || oprun_is_half(type);
+    for (int32_t loop = 1; has_tiles && walk->steps[0][0] != 0 && loop < walk->depth; loop++) {
+        if (walk->steps[0][loop] == 1) {
+            return loop;
+        }
+    }
+    return 0;
 }
 
 static oprun_status run(const oprun_call *call, oprun_error *error) {
-    kit_walk walk = permute_walk(call->node);
-    int64_t count = oprun_count(call->outputs[0]);
-    if (walk.depth <= 1 || count == 0) {
-        return view_run(call, error);
+    (void)error;
+    const oprun_tensor *y = call->outputs[0];
+    if (oprun_count(y) == 0 || y->data == call->inputs[0]->data) {
+        return OPRUN_OK;
     }
-    if (walk.steps[0][0] == 1) {
-        kit_for_ranges(call, count, KIT_GRAIN, copy_rows, &walk);
+    strided source = strided_of(call->node);
+    int32_t loop = loop_across(&source.walk, y->type);
+    if (loop > 0) {
+        transpose_all(call, &source, loop);
     } else {
-        transpose_all(call, &walk);
+        kit_for_ranges(call, oprun_count(y), KIT_GRAIN, copy_rows, &source);
     }
     return OPRUN_OK;
 }
 
-const oprun_kernel KIT_NAME(transpose_fast) = {KIT_FAST_HALF_KERNEL("transpose"), .query = query,
-                                               .run = run};
-const oprun_kernel KIT_NAME(copy_fast) = {KIT_FAST_HALF_KERNEL("copy"), .query = query, .run = run};
+#define FAST(op)                                                                                   \
+    const oprun_kernel KIT_NAME(op##_fast) = {KIT_FAST_KERNEL_FOR(#op, 0), .query = strided_query, \
+                                              .run = run}
+
+FAST(transpose);
+FAST(copy);
+FAST(expand);
+FAST(slice);
+FAST(strided_slice);
+FAST(split);
