@@ -1,6 +1,7 @@
 /* The model as a whole: its inputs, initialisers and outputs, and the list of problems. */
 #include "core/base/path.h"
 #include "core/graph/validate.h"
+#include "tools/onnx/batch.h"
 #include "tools/onnx/importer.h"
 #include "tools/onnx/wire.h"
 
@@ -217,6 +218,9 @@ oprun_status onnx_import(const char *path, const onnx_options *options, model **
         error_prefix(error, "%s", path);
     } else {
         status = model_validate(made, options->plugins, error);
+    }
+    if (status == OPRUN_OK && options->frees_batch) {
+        status = batch_free(made, options->plugins, error);
     }
     if (status != OPRUN_OK) {
         model_destroy(made);

@@ -38,7 +38,8 @@ onnx_messages = declare_dependency(
 )
 
 onnx_sources = files(
-  'attributes.c', 'emit.c', 'import.c', 'nodes.c', 'ops_layers.c', 'ops_math.c', 'ops_shapes.c',
+  'attributes.c', 'batch.c', 'batch_rules.c',
+  'emit.c', 'import.c', 'nodes.c', 'ops_layers.c', 'ops_math.c', 'ops_shapes.c',
   'tensors.c', 'values.c', 'wire.c',
 )
 
