@@ -37,6 +37,7 @@ subdir('examples/faults')
 oprun = executable(
   'oprun', cli_sources,
   c_args: cli_defines,
+  link_with: cli_peak_loops,
   include_directories: plugin_include,
   dependencies: [core, text_compiler, onnx_converter, kit_data],
   install: true,

@@ -7,6 +7,8 @@ if host_machine.cpu_family() == 'x86_64'
     'avx2': avx2_flags,
     'avx512': avx2_flags + ['-mavx512f', '-mavx512vl', '-mavx512bw', '-mavx512dq'],
   }
+elif host_machine.cpu_family() == 'aarch64'
+  isa_flags += {'neon': ['-DKIT_NEON']}
 endif
 
 # Each folder adds an entry with `sources`, and perhaps `isa_sources` (compiled once for each

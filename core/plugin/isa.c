@@ -16,13 +16,19 @@ static int available_count(void) {
         return 2;
     }
     return 3;
+#elif defined(__aarch64__)
+    return 2; /* Linux on 64-bit Arm requires NEON */
 #else
     return 1;
 #endif
 }
 
 const char *isa_available(int index) {
+#if defined(__aarch64__)
+    static const char *const known[] = {"portable", "neon"};
+#else
     static const char *const known[] = {"portable", "avx2", "avx512"};
+#endif
     return index >= 0 && index < available_count() ? known[index] : NULL;
 }
 

@@ -20,7 +20,7 @@ typedef struct oprun_host oprun_host;
 struct oprun_host {
     uint32_t size;
     uint32_t abi;
-    const char *isa; /* "portable", "avx2" or "avx512" */
+    const char *isa; /* "portable", "avx2", "avx512" or "neon" */
 
     /* Dirty and 64-byte aligned; NULL if refused. Releasing NULL does nothing. */
     void *(*allocate)(const oprun_host *host, size_t bytes);

@@ -5,17 +5,6 @@
 
 static const char plugin_name[] = "checker";
 
-static scan_function scan_for(const char *isa) {
-#if defined(__x86_64__)
-    return strcmp(isa, "avx512") == 0 ? scan_avx512
-           : strcmp(isa, "avx2") == 0 ? scan_avx2
-                                      : scan_portable;
-#else
-    (void)isa;
-    return scan_portable;
-#endif
-}
-
 static void shut_down(void *instance) {
     checker *self = instance;
     if (self->heap) {
@@ -55,7 +44,7 @@ static oprun_status init(const oprun_host *host, const char *text, void **out_in
     }
     *self = (checker){.host = host,
                       .name = plugin_name,
-                      .scan = scan_for(host->isa),
+                      .scan = KIT_BUILD_FOR(host->isa, scan),
                       .history_index = json_object(),
                       .lock = PTHREAD_MUTEX_INITIALIZER};
     oprun_status status = options_parse(text, &self->options, error);

@@ -24,12 +24,11 @@ typedef struct scan_region {
     int64_t stride;
 } scan_region;
 
-typedef void (*scan_function)(const oprun_tensor *tensor, scan_region region, bool thorough,
-                              tally *total);
+typedef void scan_build(const oprun_tensor *tensor, scan_region region, bool thorough,
+                        tally *total);
+typedef scan_build *scan_function;
 
-void scan_portable(const oprun_tensor *tensor, scan_region region, bool thorough, tally *total);
-void scan_avx2(const oprun_tensor *tensor, scan_region region, bool thorough, tally *total);
-void scan_avx512(const oprun_tensor *tensor, scan_region region, bool thorough, tally *total);
+KIT_DECLARE_BUILDS(scan_build, scan);
 
 /* The magnitude that `peak` stands for: inf or NaN if the tensor held one. */
 static inline double tally_peak(int32_t type, uint32_t peak) {

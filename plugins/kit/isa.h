@@ -14,15 +14,25 @@
 #define KIT_NAME(name) KIT_JOIN(name, KIT_ISA)
 #define KIT_ISA_NAME KIT_QUOTE(KIT_ISA)
 
-/* Elsewhere: declares every build of a kernel, and lists their addresses. */
+/* Elsewhere: declares every build of a symbol, names the one for an instruction set, and lists the
+ * addresses of a kernel's. */
 #if defined(__x86_64__)
-#define KIT_DECLARE_KERNELS(name)                                                                  \
-    extern const oprun_kernel name##_portable, name##_avx2, name##_avx512
+#define KIT_DECLARE_BUILDS(type, name) type name##_portable, name##_avx2, name##_avx512
+#define KIT_BUILD_FOR(isa, name)                                                                   \
+    (*(strcmp(isa, "avx512") == 0 ? &name##_avx512                                                 \
+       : strcmp(isa, "avx2") == 0 ? &name##_avx2                                                   \
+                                  : &name##_portable))
 #define KIT_KERNELS(name) &name##_portable, &name##_avx2, &name##_avx512
+#elif defined(__aarch64__)
+#define KIT_DECLARE_BUILDS(type, name) type name##_portable, name##_neon
+#define KIT_BUILD_FOR(isa, name) (*(strcmp(isa, "neon") == 0 ? &name##_neon : &name##_portable))
+#define KIT_KERNELS(name) &name##_portable, &name##_neon
 #else
-#define KIT_DECLARE_KERNELS(name) extern const oprun_kernel name##_portable
+#define KIT_DECLARE_BUILDS(type, name) type name##_portable
+#define KIT_BUILD_FOR(isa, name) (*((void)(isa), &name##_portable))
 #define KIT_KERNELS(name) &name##_portable
 #endif
+#define KIT_DECLARE_KERNELS(name) KIT_DECLARE_BUILDS(extern const oprun_kernel, name)
 
 /* The fields that every bundled kernel of its kind shares. */
 #define KIT_FAST_KERNEL_FOR(op_name, types)                                                        \

@@ -16,6 +16,10 @@
 #include <immintrin.h>
 #define VEC_WIDTH 8
 #define VEC_REGISTERS 16
+#elif defined(KIT_NEON)
+#include <arm_neon.h>
+#define VEC_WIDTH 4
+#define VEC_REGISTERS 32
 #else
 #define VEC_WIDTH 4
 #define VEC_REGISTERS 16
@@ -95,6 +99,8 @@ VEC_INLINE vec vec_fma(vec a, vec b, vec c) {
     return _mm512_fmadd_ps(a, b, c);
 #elif VEC_WIDTH == 8
     return _mm256_fmadd_ps(a, b, c);
+#elif defined(KIT_NEON)
+    return vfmaq_f32(c, a, b);
 #else
     return a * b + c;
 #endif
@@ -124,6 +130,8 @@ VEC_INLINE vec vec_sqrt(vec value) {
     return _mm512_sqrt_ps(value);
 #elif VEC_WIDTH == 8
     return _mm256_sqrt_ps(value);
+#elif defined(KIT_NEON)
+    return vsqrtq_f32(value);
 #else
     for (int lane = 0; lane < VEC_WIDTH; lane++) {
         value[lane] = sqrtf(value[lane]);

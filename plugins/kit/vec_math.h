@@ -51,6 +51,8 @@ VEC_INLINE bool vec_any(ivec mask) {
     return _mm512_movepi32_mask((__m512i)mask) != 0;
 #elif VEC_WIDTH == 8
     return _mm256_movemask_ps((vec)mask) != 0;
+#elif defined(KIT_NEON)
+    return vmaxvq_u32((uint32x4_t)mask) != 0;
 #else
     return (mask[0] | mask[1] | mask[2] | mask[3]) != 0;
 #endif

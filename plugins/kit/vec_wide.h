@@ -18,6 +18,8 @@ VEC_INLINE wide widen(vec value) {
 #elif VEC_WIDTH == 8
     return (wide){_mm256_cvtps_pd(_mm256_castps256_ps128(value)),
                   _mm256_cvtps_pd(_mm256_extractf128_ps(value, 1))};
+#elif defined(KIT_NEON)
+    return (wide){vcvt_f64_f32(vget_low_f32(value)), vcvt_high_f64_f32(value)};
 #else
     return (wide){{value[0], value[1]}, {value[2], value[3]}};
 #endif
@@ -44,6 +46,8 @@ VEC_INLINE vec wide_narrow(wide value) {
                               _mm512_cvtpd_ps(value.high), 1);
 #elif VEC_WIDTH == 8
     return _mm256_set_m128(_mm256_cvtpd_ps(value.high), _mm256_cvtpd_ps(value.low));
+#elif defined(KIT_NEON)
+    return vcvt_high_f32_f64(vcvt_f32_f64(value.low), value.high);
 #else
     return (vec){(float)value.low[0], (float)value.low[1], (float)value.high[0],
                  (float)value.high[1]};
@@ -56,6 +60,8 @@ VEC_INLINE wide wide_fma(wide a, wide b, wide c) {
     return (wide){_mm512_fmadd_pd(a.low, b.low, c.low), _mm512_fmadd_pd(a.high, b.high, c.high)};
 #elif VEC_WIDTH == 8
     return (wide){_mm256_fmadd_pd(a.low, b.low, c.low), _mm256_fmadd_pd(a.high, b.high, c.high)};
+#elif defined(KIT_NEON)
+    return (wide){vfmaq_f64(c.low, a.low, b.low), vfmaq_f64(c.high, a.high, b.high)};
 #else
     return (wide){a.low * b.low + c.low, a.high * b.high + c.high};
 #endif

@@ -79,6 +79,12 @@ static oprun_status adagrad_shape(const oprun_node *node, oprun_tensor *const *o
     return shape(node, outputs, error);
 }
 
+/* Each state is read and written only where the gradient has an element. */
+static void cost_of(const oprun_node *node, oprun_cost *cost) {
+    int32_t states = node->output_count - (node->output_count > 2); /* without the count of steps */
+    cost->bytes = (double)oprun_bytes(node->inputs[GRADIENT]) * (1 + 2 * states);
+}
+
 #define REAL(id, value, text) KIT_TUNABLE(id, OPRUN_ATTR_REAL, value, text)
 #define EPS(value) REAL("eps", value, "Keeps the divisor away from 0")
 #define BETAS                                                                                      \
@@ -102,7 +108,8 @@ static oprun_status adagrad_shape(const oprun_node *node, oprun_tensor *const *o
     { .name = "new_" id, .updates = (id), .flags = OPRUN_PORT_PARTIAL }
 #define NEW_STEP                                                                                   \
     { .name = "new_step", .updates = "step" }
-#define OPTIMIZER(id) .size = sizeof(oprun_op), .role = OPRUN_ROLE_OPTIMIZER, .name = (id)
+#define OPTIMIZER(id)                                                                              \
+    .size = sizeof(oprun_op), .role = OPRUN_ROLE_OPTIMIZER, .name = (id), .cost = cost_of
 
 const oprun_op sgd_op = {
     OPTIMIZER("sgd"),

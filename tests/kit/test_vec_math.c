@@ -37,16 +37,6 @@ static const struct {
     [MATH_TANH] = {"tanh", tanh},
 };
 
-static math_build *build_for(const char *isa) {
-#if defined(__x86_64__)
-    if (strcmp(isa, "portable") != 0) {
-        return strcmp(isa, "avx2") == 0 ? math_avx2 : math_avx512;
-    }
-#endif
-    (void)isa;
-    return math_portable;
-}
-
 /* In units of the last place of the exact result; inf for a wrong sign, NaN or infinity. */
 static double error_of(float actual, double exact) {
     if (isnan(exact) || isnan(actual)) {
@@ -64,7 +54,7 @@ static double error_of(float actual, double exact) {
 static void assert_accurate(math_function function, const float *x, int count) {
     static float y[SWEEP];
     for (int isa = 0; isa_available(isa); isa++) {
-        build_for(isa_available(isa))(function, x, count, y);
+        KIT_BUILD_FOR(isa_available(isa), math)(function, x, count, y);
         for (int index = 0; index < count; index++) {
             double exact = functions[function].exact(x[index]);
             if (error_of(y[index], exact) > (function == MATH_GELU ? 6 : 3)) {

@@ -2,6 +2,8 @@
 #ifndef TESTS_VEC_MATH_BUILD_H
 #define TESTS_VEC_MATH_BUILD_H
 
+#include "kit/isa.h"
+
 #include <stdint.h>
 
 typedef enum math_function {
@@ -18,6 +20,6 @@ typedef enum math_function {
 
 typedef void math_build(math_function function, const float *x, int64_t count, float *out_y);
 
-math_build math_portable, math_avx2, math_avx512;
+KIT_DECLARE_BUILDS(math_build, math);
 
 #endif

@@ -62,7 +62,7 @@ static const option_rule rules[] = {
     {"dot", NULL, FLAG, AT(dot), FOR_DUMP, "as a Graphviz graph", 0},
     {"plan", NULL, FLAG, AT(plan), FOR_DUMP, "the nodes, kernels and memory of one step", 0},
     {"json", NULL, FLAG, AT(json), FOR_BENCH | FOR_SCAN, "print one JSON object", 0},
-    {"profile", NULL, FLAG, AT(profile), FOR_BENCH, "also time each node", 0},
+    {"profile", NULL, FLAG, AT(profile), FOR_BENCH, "also set each node's time against this machine's limits", 0},
     {"version", NULL, FLAG, AT(version), FOR_RUN, "print the version", 0},
     {"help", NULL, FLAG, AT(help), FOR_ALL, "print this text", 'h'},
 };

@@ -1,7 +1,7 @@
 /* oprun bench */
 #include "tools/cli/app.h"
+#include "tools/cli/floors.h"
 #include "tools/cli/machine.h"
-
 #include "tools/cli/progress.h"
 
 #include <stdlib.h>
@@ -32,19 +32,38 @@ static int ascending(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-static oprun_status report(const app *self, double *times, int64_t count, oprun_error *error) {
+static oprun_status profile_nodes(const app *self, floors *nodes, peak *out_limits,
+                                  oprun_error *error) {
+    OPRUN_TRY(peak_measure(self->plugins->host.isa, self->threads, out_limits, error));
+    floors_print(nodes, out_limits, self->arguments.json ? stderr : stdout);
+    return OPRUN_OK;
+}
+
+static bool add_limits(json_t *result, const peak *limits) {
+    return json_object_set_new(result, "peak_gflops", json_real(2 * limits->multiply_adds / 1e9)) ==
+               0 &&
+           json_object_set_new(result, "memory_gb_per_s",
+                               json_real(limits->bytes[PEAK_SIZES - 1] / 1e9)) == 0;
+}
+
+static oprun_status report(const app *self, floors *nodes, double *times, int64_t count,
+                           oprun_error *error) {
+    double megabytes = machine_peak_megabytes(); /* before measuring the machine takes more */
+    peak limits = {0};
+    OPRUN_TRY(nodes ? profile_nodes(self, nodes, &limits, error) : OPRUN_OK);
     qsort(times, (size_t)count, sizeof *times, ascending);
     double median = (times[(count - 1) / 2] + times[count / 2]) / 2;
     const char *isa = self->plugins->host.isa;
     if (!self->arguments.json) {
         printf("median %.3f ms, best %.3f ms over %lld steps; peak %.0f MB; %d threads, %s\n",
-               median, times[0], (long long)count, machine_peak_megabytes(), self->threads, isa);
+               median, times[0], (long long)count, megabytes, self->threads, isa);
         return OPRUN_OK;
     }
     json_t *result = json_pack("{s:f, s:f, s:f, s:I, s:i, s:s}", "median_ms", median, "best_ms",
-                               times[0], "peak_mb", machine_peak_megabytes(), "steps",
-                               (json_int_t)count, "threads", self->threads, "isa", isa);
-    if (!result) {
+                               times[0], "peak_mb", megabytes, "steps", (json_int_t)count,
+                               "threads", self->threads, "isa", isa);
+    if (!result || (nodes && !add_limits(result, &limits))) {
+        json_decref(result);
         return no_memory(error);
     }
     json_dumpf(result, stdout, JSON_REAL_PRECISION(6));
@@ -71,16 +90,20 @@ oprun_status command_bench(app *self, oprun_error *error) {
     for (int i = 0; i < WARM_UP_STEPS; i++) {
         OPRUN_TRY(time_step(self, work, times, error));
     }
+    floors *nodes = NULL;
     if (self->timings) {
         OPRUN_TRY(profile_follow(self->timings, work, error));
+        if (!(nodes = floors_begin(&self->pool, self->timings))) {
+            return no_memory(error);
+        }
     }
     int64_t count = 0;
     double end = progress_clock() + default_seconds;
     while (count < most && (wanted > 0 || count < FEWEST_STEPS || progress_clock() < end)) {
         OPRUN_TRY(time_step(self, work, &times[count++], error));
+        if (nodes) {
+            floors_add_step(nodes, times[count - 1]);
+        }
     }
-    if (self->timings) {
-        profile_print(self->timings, self->arguments.json ? stderr : stdout);
-    }
-    return report(self, times, count, error);
+    return report(self, nodes, times, count, error);
 }

@@ -1,10 +1,18 @@
 prefix = get_option('prefix')
 cli_sources = files(
-  'app.c', 'arguments.c', 'bench.c', 'census.c', 'checking.c', 'compute.c', 'console.c',
-  'crash.c', 'curves.c', 'dump.c', 'export.c', 'fault.c', 'feeds.c', 'machine.c', 'main.c', 'plugins.c',
-  'predict.c', 'profile.c', 'progress.c', 'replay.c', 'report.c', 'resume.c', 'run_folder.c', 'scan.c',
-  'tensor_file.c', 'trace.c', 'train.c',
+  'app.c', 'arguments.c', 'bench.c', 'census.c', 'checking.c', 'compute.c', 'console.c', 'crash.c',
+  'curves.c', 'dump.c', 'export.c', 'fault.c', 'feeds.c', 'floors.c', 'machine.c', 'main.c',
+  'peak.c', 'plugins.c', 'predict.c', 'profile.c', 'progress.c', 'replay.c', 'report.c', 'resume.c',
+  'run_folder.c', 'scan.c', 'tensor_file.c', 'trace.c', 'train.c',
 )
+cli_peak_loops = []
+foreach isa, flags : isa_flags
+  cli_peak_loops += static_library(
+    'peak_loops_' + isa, 'peak_loops.c',
+    c_args: flags + ['-DKIT_ISA=' + isa],
+    include_directories: [plugin_include, root_include],
+  )
+endforeach
 cli_defines = [
   '-DOPRUN_VERSION="@0@"'.format(meson.project_version()),
   '-DPROGRAM_FOLDER="@0@"'.format(prefix / get_option('bindir')),

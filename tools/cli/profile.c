@@ -1,7 +1,5 @@
 #include "tools/cli/profile.h"
 
-#include <stdlib.h>
-
 static timing *timing_of(const profile *self, const oprun_call *call) {
     const plan_task *task = (const plan_task *)call;
     bool is_ours = task->call.index < self->count && self->timings[task->call.index].task == task;
@@ -21,7 +19,8 @@ static oprun_status after_node(void *instance, const oprun_call *call, oprun_err
     (void)error;
     timing *entry = timing_of(instance, call);
     if (entry) {
-        entry->nanoseconds += uv_hrtime() - entry->started;
+        entry->ended = uv_hrtime();
+        entry->nanoseconds += entry->ended - entry->started;
         entry->runs++;
     }
     return OPRUN_OK;
@@ -53,27 +52,4 @@ oprun_status profile_follow(profile *timings, const plan *work, oprun_error *err
         timings->timings[i].task = work->tasks.items[i];
     }
     return timings->timings ? OPRUN_OK : no_memory(error);
-}
-
-static int slowest_first(const void *left, const void *right) {
-    uint64_t a = ((const timing *)left)->nanoseconds;
-    uint64_t b = ((const timing *)right)->nanoseconds;
-    return (a < b) - (a > b);
-}
-
-void profile_print(profile *timings, FILE *stream) {
-    qsort(timings->timings, (size_t)timings->count, sizeof(timing), slowest_first);
-    double total = 0;
-    for (int32_t i = 0; i < timings->count; i++) {
-        total += (double)timings->timings[i].nanoseconds;
-    }
-    fprintf(stream, "%9s %6s  %-8s  %-24s  %s\n", "ms", "share", "phase", "op", "node");
-    for (int32_t i = 0; i < timings->count && timings->timings[i].runs > 0; i++) {
-        const timing *entry = &timings->timings[i];
-        const oprun_node *node = &entry->task->node->about;
-        bool has_output = node->output_count > 0 && node->outputs[0];
-        fprintf(stream, "%9.3f %5.1f%%  %-8s  %-24s  %s %s\n", timing_milliseconds(entry),
-                (double)entry->nanoseconds / total * 100, oprun_phase_name(node->phase),
-                node->op->name, node->name, has_output ? oprun_shape(node->outputs[0]).text : "");
-    }
 }

@@ -6,7 +6,8 @@
 
 typedef struct timing {
     const plan_task *task;
-    uint64_t started;
+    uint64_t started; /* the latest run */
+    uint64_t ended;
     uint64_t nanoseconds;
     int64_t runs;
 } timing;
@@ -27,8 +28,5 @@ oprun_status profile_follow(profile *timings, const plan *work, oprun_error *err
 static inline double timing_milliseconds(const timing *entry) {
     return entry->runs > 0 ? (double)entry->nanoseconds / (double)entry->runs / 1e6 : 0;
 }
-
-/* Prints the nodes, slowest first, and ends the timing. */
-void profile_print(profile *timings, FILE *stream);
 
 #endif

@@ -56,11 +56,15 @@ install_missing() {
     apt_install "${missing[@]}"
 }
 
+libraries=(
+    libc6-dev libuv1-dev libjansson-dev libxxhash-dev libdw-dev zlib1g-dev libjpeg-dev libpng-dev
+    libprotobuf-c-dev check
+)
+
 # Takes further packages, as install_missing does.
 set_up() {
-    install_missing gcc=cc libc6-dev meson=meson ninja-build=ninja pkg-config=pkg-config \
-        libuv1-dev libjansson-dev libxxhash-dev libdw-dev zlib1g-dev libjpeg-dev libpng-dev \
-        libprotobuf-c-dev protobuf-c-compiler libonnx-dev check "$@" ||
+    install_missing gcc=cc meson=meson ninja-build=ninja pkg-config=pkg-config protobuf-c-compiler \
+        libonnx-dev "${libraries[@]}" "$@" ||
         die "cannot install the packages that the build needs"
     install_missing dataset-fashion-mnist ||
         say "Fashion-MNIST is not installed, so the multitask graph will train on synthetic data"
