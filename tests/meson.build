@@ -13,7 +13,7 @@ support = declare_dependency(
 # Each folder adds an entry with `sources`, and perhaps `dependencies`, `link_with` and `depends`.
 test_specs = {}
 foreach folder : [
-  'core', 'kit', 'ops', 'readers', 'text', 'cli', 'images', 'checker', 'network', 'training', 'optimizers',
+  'core', 'kit', 'ops', 'readers', 'text', 'cli', 'onnx', 'images', 'checker', 'network', 'training', 'optimizers',
   'precision',
 ]
   subdir(folder)

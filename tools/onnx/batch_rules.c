@@ -50,7 +50,8 @@ static bool is_uniform(const batch_trace *trace, const oprun_tensor *tensor, int
         const char *op = node->op->about.name;
         if (strcmp(op, "constant") == 0) {
             const oprun_value *value = attr(node, "value");
-            return value->count == 1 || repeats(tensor, axis, value->reals, sizeof(double));
+            const void *items = value->integers ? (const void *)value->integers : value->reals;
+            return value->count == 1 || repeats(tensor, axis, items, sizeof(double));
         }
         if (strcmp(op, "expand") != 0 && strcmp(op, "identity") != 0 && strcmp(op, "cast") != 0) {
             return false;

@@ -221,13 +221,6 @@ static void convert_constant_of_shape(onnx_node *node, const char *op) {
                oprun_shape(&fill->stored->tensor).text);
         return;
     }
-    if (fill->stored && !fits_doubles(value_data(fill))) {
-        set_json(node, "shape", json_array());
-        fill = EMIT(node, NULL, "reshape", fill);
-        set_tensor(node, "shape", node->inputs[0]);
-        EMIT(node, y, "expand", fill);
-        return;
-    }
     set_json(node, "value",
              fill->stored ? json_of_elements(value_data(fill)) : json_pack("[i]", 0));
     set_tensor(node, "shape", node->inputs[0]);

@@ -181,8 +181,8 @@ oprun_status values_finish(importer *job, model *target, oprun_error *error) {
         }
         bool is_float_initialiser = stored->is_initialiser && oprun_is_float(tensor->type);
         bool is_weight = is_float_initialiser && stored->is_parameter && !stored->is_statistic;
-        bool is_variable = is_weight || (is_float_initialiser && stored->is_statistic) ||
-                           !tensor->data || !fits_doubles(tensor);
+        bool is_variable =
+            is_weight || (is_float_initialiser && stored->is_statistic) || !tensor->data;
         OPRUN_TRY(is_variable ? add_variable(job, stored, is_weight, target, error)
                               : add_constant(stored, nodes, error));
     }
