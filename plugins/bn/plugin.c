@@ -2,36 +2,71 @@
 
 KIT_DECLARE_KERNELS(bn_fast);
 KIT_DECLARE_KERNELS(bn_relu_fast);
+KIT_DECLARE_KERNELS(bn_activation_fast);
 KIT_DECLARE_KERNELS(bn_grad_weights_fast);
 KIT_DECLARE_KERNELS(bn_grad_input_fast);
 KIT_DECLARE_KERNELS(bn_gate_grad_fast);
+KIT_DECLARE_KERNELS(bn_redo_grad_fast);
+KIT_DECLARE_KERNELS(bn_squeeze_fast);
+KIT_DECLARE_KERNELS(bn_excite_fast);
+KIT_DECLARE_KERNELS(bn_excite_gate_grad_fast);
 
 static const oprun_op *const ops[] = {
-    &bn_op, &bn_relu_op, &bn_grad_weights_op, &bn_grad_input_op, &bn_gate_grad_op, NULL,
+    &bn_op,
+    &bn_relu_op,
+    &bn_activation_op,
+    &bn_grad_weights_op,
+    &bn_grad_input_op,
+    &bn_gate_grad_op,
+    &bn_redo_grad_op,
+    &bn_squeeze_op,
+    &bn_excite_op,
+    &bn_excite_gate_grad_op,
+    &bn_excite_grad_weights_op,
+    NULL,
 };
 
 static const oprun_kernel *const kernels[] = {
     &bn_reference,
     &bn_relu_reference,
+    &bn_activation_reference,
     &bn_grad_weights_reference,
     &bn_grad_input_reference,
     &bn_gate_grad_reference,
+    &bn_redo_grad_reference,
+    &bn_squeeze_reference,
+    &bn_excite_reference,
+    &bn_excite_gate_grad_reference,
+    &bn_excite_grad_weights_reference,
     KIT_KERNELS(bn_fast),
     KIT_KERNELS(bn_relu_fast),
+    KIT_KERNELS(bn_activation_fast),
     KIT_KERNELS(bn_grad_weights_fast),
     KIT_KERNELS(bn_grad_input_fast),
     KIT_KERNELS(bn_gate_grad_fast),
+    KIT_KERNELS(bn_redo_grad_fast),
+    KIT_KERNELS(bn_squeeze_fast),
+    KIT_KERNELS(bn_excite_fast),
+    KIT_KERNELS(bn_excite_gate_grad_fast),
     NULL,
 };
 
-static const oprun_fusion *const fusions[] = {&bn_relu_fusion, &bn_gate_fusion, NULL};
+static const oprun_fusion *const fusions[] = {
+    &bn_excite_fusion,
+    &bn_relu_fusion,
+    &bn_hard_swish_fusion,
+    &bn_silu_fusion,
+    &bn_redo_fusion,
+    &bn_gate_fusion,
+    NULL,
+};
 
 const oprun_plugin *oprun_plugin_entry(void) {
     static const oprun_plugin plugin = {
         .size = sizeof plugin,
         .abi = OPRUN_ABI,
         .name = "bn",
-        .help = "Batch normalization, alone or fused with a residual sum and ReLU",
+        .help = "Batch normalization, alone or fused with what follows it",
         .ops = ops,
         .kernels = kernels,
         .fusions = fusions,

@@ -53,35 +53,94 @@ static double normalized(const oprun_tensor *x, const oprun_tensor *table, int64
     return table ? kit_bn_normalize(table, channel_at(x, index), value) : value;
 }
 
-static oprun_status run_relu(const oprun_call *call, oprun_error *error) {
+/* Which of the values that there are for each image and channel belongs to an element of `x`. */
+static double of_image(const oprun_tensor *values, const oprun_tensor *x, int64_t index) {
+    return oprun_load(values, index / bn_area(x));
+}
+
+static double activate(bn_activation activation, double z) {
+    switch (activation) {
+    case ACTIVATION_RELU:
+        return z < 0 ? 0 : z;
+    case ACTIVATION_HARD_SWISH:
+        return z * (z <= -3 ? 0 : z >= 3 ? 1 : (z + 3) / 6);
+    case ACTIVATION_SILU:
+        return z / (1 + exp(-z));
+    default:
+        return z;
+    }
+}
+
+static double pass_back(bn_activation activation, double dy, double z) {
+    switch (activation) {
+    case ACTIVATION_RELU:
+        return z <= 0 ? 0 : dy;
+    case ACTIVATION_HARD_SWISH:
+        return z <= -3 ? 0 : z >= 3 ? dy : dy * (z / 3 + 0.5);
+    case ACTIVATION_SILU:
+        return dy * ((1 + z / (1 + exp(z))) / (1 + exp(-z)));
+    default:
+        return dy;
+    }
+}
+
+static oprun_status run_activation(const oprun_call *call, oprun_error *error) {
     (void)error;
-    const oprun_tensor *const *inputs = call->inputs;
-    for (int64_t index = 0; index < oprun_count(inputs[RELU_X]); index++) {
-        double y = normalized(inputs[RELU_X], inputs[RELU_TABLE], index);
-        if (inputs[RELU_OTHER]) {
-            y += normalized(inputs[RELU_OTHER], inputs[RELU_OTHER_TABLE], index);
+    const oprun_tensor *x = call->inputs[RELU_X];
+    const oprun_tensor *other = bn_input(call->node, RELU_OTHER);
+    const oprun_tensor *factor = bn_input(call->node, RELU_FACTOR);
+    for (int64_t index = 0; index < oprun_count(x); index++) {
+        double z = normalized(x, call->inputs[RELU_TABLE], index);
+        if (factor) {
+            z *= of_image(factor, x, index);
         }
-        oprun_store(call->outputs[0], index, y < 0 ? 0 : y);
+        if (other) {
+            z += normalized(other, call->inputs[RELU_OTHER_TABLE], index);
+        }
+        oprun_store(call->outputs[0], index, activate(bn_activation_of(call->node), z));
     }
     return OPRUN_OK;
 }
 
-static double arriving(const oprun_call *call, const oprun_tensor *dy, bool relu, int64_t index) {
-    bool is_cut = relu && normalized(call->inputs[GRAD_X], call->inputs[GRAD_TABLE], index) <= 0;
-    return is_cut ? 0 : oprun_load(dy, index);
+static double centered(const oprun_tensor *x, const oprun_tensor *table, int64_t index) {
+    return oprun_load(x, index) - kit_bn_entry(table, KIT_BN_CENTER, channel_at(x, index));
 }
 
-static void sum_gradients(const oprun_call *call, const oprun_tensor *dy, bool relu) {
+static oprun_status run_squeeze(const oprun_call *call, oprun_error *error) {
+    (void)error;
+    const oprun_tensor *x = call->inputs[RELU_X];
+    const oprun_tensor *table = call->inputs[RELU_TABLE];
+    int64_t area = bn_area(x);
+    for (int64_t plane = 0; plane < x->dims[0] * x->dims[1]; plane++) {
+        double pooled = 0;
+        double drift = 0;
+        for (int64_t index = plane * area; index < (plane + 1) * area; index++) {
+            pooled += normalized(x, table, index);
+            drift += centered(x, table, index);
+        }
+        oprun_store(call->outputs[SQUEEZE_POOLED], plane, pooled / (double)area);
+        oprun_store(call->outputs[SQUEEZE_DRIFT], plane, drift / (double)area);
+    }
+    return OPRUN_OK;
+}
+
+static double arriving(const oprun_call *call, const oprun_tensor *dy, bn_activation activation,
+                       int64_t index) {
+    return pass_back(activation, oprun_load(dy, index),
+                     normalized(call->inputs[GRAD_X], call->inputs[GRAD_TABLE], index));
+}
+
+static void sum_gradients(const oprun_call *call, const oprun_tensor *dy,
+                          bn_activation activation) {
     const oprun_tensor *x = call->inputs[GRAD_X];
     for (int64_t channel = 0; channel < x->dims[1]; channel++) {
-        double center = kit_bn_entry(call->inputs[GRAD_TABLE], KIT_BN_CENTER, channel);
         double dy_sum = 0;
         double product_sum = 0;
         for (int64_t member = 0; member < kit_bn_population(x); member++) {
             int64_t index = locate(x, channel, member);
-            double gradient = arriving(call, dy, relu, index);
+            double gradient = arriving(call, dy, activation, index);
             dy_sum += gradient;
-            product_sum += gradient * (oprun_load(x, index) - center);
+            product_sum += gradient * centered(x, call->inputs[GRAD_TABLE], index);
         }
         bn_record_gradients(call, channel, dy_sum, product_sum);
     }
@@ -89,8 +148,16 @@ static void sum_gradients(const oprun_call *call, const oprun_tensor *dy, bool r
 
 static oprun_status run_grad_weights(const oprun_call *call, oprun_error *error) {
     (void)error;
-    sum_gradients(call, call->inputs[GRAD_DY], call->attrs[GRAD_RELU].integer);
+    sum_gradients(call, call->inputs[GRAD_DY], bn_activation_of(call->node));
     return OPRUN_OK;
+}
+
+static oprun_status run_redo_grad(const oprun_call *call, oprun_error *error) {
+    for (int64_t index = 0; index < oprun_count(call->outputs[0]); index++) {
+        double z = normalized(call->inputs[GRAD_X], call->inputs[GRAD_TABLE], index);
+        oprun_store(call->outputs[0], index, activate(bn_activation_of(call->node), z));
+    }
+    return run_grad_weights(call, error);
 }
 
 static oprun_status run_grad_input(const oprun_call *call, oprun_error *error) {
@@ -98,7 +165,11 @@ static oprun_status run_grad_input(const oprun_call *call, oprun_error *error) {
     const oprun_tensor *const *inputs = call->inputs;
     const oprun_tensor *x = inputs[GRAD_X];
     for (int64_t index = 0; index < oprun_count(x); index++) {
-        double dy = arriving(call, inputs[GRAD_DY], call->attrs[GRAD_RELU].integer, index);
+        double dy = arriving(call, inputs[GRAD_DY], bn_activation_of(call->node), index);
+        if (inputs[GRAD_FACTOR]) {
+            dy = dy * of_image(inputs[GRAD_FACTOR], x, index) +
+                 of_image(inputs[GRAD_D_POOLED], x, index) / (double)bn_area(x);
+        }
         oprun_store(call->outputs[0], index,
                     kit_bn_gradient(x, inputs[GRAD_TABLE], inputs[GRAD_D_WEIGHT],
                                     inputs[GRAD_D_BIAS], channel_at(x, index), index, dy));
@@ -106,8 +177,7 @@ static oprun_status run_grad_input(const oprun_call *call, oprun_error *error) {
     return OPRUN_OK;
 }
 
-static oprun_status run_gate_grad(const oprun_call *call, oprun_error *error) {
-    (void)error;
+static void write_gated(const oprun_call *call) {
     const oprun_tensor *const *inputs = call->inputs;
     for (int64_t index = 0; index < oprun_count(inputs[GRAD_X]); index++) {
         double dy = oprun_load(inputs[GRAD_DY], index);
@@ -116,15 +186,70 @@ static oprun_status run_gate_grad(const oprun_call *call, oprun_error *error) {
         }
         oprun_store(call->outputs[0], index, oprun_load(inputs[GRAD_Y], index) <= 0 ? 0 : dy);
     }
-    sum_gradients(call, call->outputs[0], false);
+}
+
+static oprun_status run_gate_grad(const oprun_call *call, oprun_error *error) {
+    (void)error;
+    write_gated(call);
+    sum_gradients(call, call->outputs[0], ACTIVATION_NONE);
     return OPRUN_OK;
 }
 
-const oprun_kernel bn_reference = {KIT_REFERENCE_KERNEL("bn"), .run = run_bn};
-const oprun_kernel bn_relu_reference = {KIT_REFERENCE_KERNEL("bn_relu"), .run = run_relu};
-const oprun_kernel bn_grad_weights_reference = {KIT_REFERENCE_KERNEL("bn_grad_weights"),
-                                                .run = run_grad_weights};
-const oprun_kernel bn_grad_input_reference = {KIT_REFERENCE_KERNEL("bn_grad_input"),
-                                              .run = run_grad_input};
-const oprun_kernel bn_gate_grad_reference = {KIT_REFERENCE_KERNEL("bn_gate_grad"),
-                                             .run = run_gate_grad};
+static oprun_status run_excite_gate_grad(const oprun_call *call, oprun_error *error) {
+    (void)error;
+    const oprun_tensor *x = call->inputs[GRAD_X];
+    const oprun_tensor *table = call->inputs[GRAD_TABLE];
+    int64_t area = bn_area(x);
+    write_gated(call);
+    for (int64_t plane = 0; plane < x->dims[0] * x->dims[1]; plane++) {
+        double d_factor = 0;
+        double dy_sum = 0;
+        double product_sum = 0;
+        for (int64_t index = plane * area; index < (plane + 1) * area; index++) {
+            double gated = oprun_load(call->outputs[EXCITE_GATED], index);
+            d_factor += gated * normalized(x, table, index);
+            dy_sum += gated;
+            product_sum += gated * centered(x, table, index);
+        }
+        oprun_store(call->outputs[EXCITE_D_FACTOR], plane, d_factor);
+        oprun_store(call->outputs[EXCITE_DY_SUMS], plane, dy_sum);
+        oprun_store(call->outputs[EXCITE_PRODUCT_SUMS], plane, product_sum);
+    }
+    return OPRUN_OK;
+}
+
+/* Too small to need a fast kernel. */
+static oprun_status run_excite_grad_weights(const oprun_call *call, oprun_error *error) {
+    (void)error;
+    const oprun_tensor *const *inputs = call->inputs;
+    int64_t channels = inputs[GRAD_TABLE]->dims[1];
+    int64_t planes = oprun_count(inputs[IMAGE_FACTOR]);
+    for (int64_t channel = 0; channel < channels; channel++) {
+        double dy_sum = 0;
+        double product_sum = 0;
+        for (int64_t plane = channel; plane < planes; plane += channels) {
+            double factor = oprun_load(inputs[IMAGE_FACTOR], plane);
+            double d_pooled = oprun_load(inputs[IMAGE_D_POOLED], plane);
+            dy_sum += factor * oprun_load(inputs[IMAGE_DY_SUMS], plane) + d_pooled;
+            product_sum += factor * oprun_load(inputs[IMAGE_PRODUCT_SUMS], plane) +
+                           d_pooled * oprun_load(inputs[IMAGE_DRIFT], plane);
+        }
+        bn_record_gradients(call, channel, dy_sum, product_sum);
+    }
+    return OPRUN_OK;
+}
+
+#define REFERENCE(op, function)                                                                    \
+    const oprun_kernel op##_reference = {KIT_REFERENCE_KERNEL(#op), .run = (function)}
+
+REFERENCE(bn, run_bn);
+REFERENCE(bn_relu, run_activation);
+REFERENCE(bn_activation, run_activation);
+REFERENCE(bn_grad_weights, run_grad_weights);
+REFERENCE(bn_grad_input, run_grad_input);
+REFERENCE(bn_gate_grad, run_gate_grad);
+REFERENCE(bn_redo_grad, run_redo_grad);
+REFERENCE(bn_squeeze, run_squeeze);
+REFERENCE(bn_excite, run_activation);
+REFERENCE(bn_excite_gate_grad, run_excite_gate_grad);
+REFERENCE(bn_excite_grad_weights, run_excite_grad_weights);

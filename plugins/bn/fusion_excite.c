@@ -1,0 +1,138 @@
+/* Squeeze-and-excite before a residual sum: relu(z * factor + other), where z = bn(x) is also
+ * pooled. Neither z nor its gradient is stored; bn.h says how. */
+#include "fusion.h"
+
+typedef struct excitation {
+    const oprun_node *relu;
+    const oprun_node *bn;
+    const oprun_node *pool;
+    const oprun_tensor *factor;
+    const oprun_tensor *other;
+    /* The backward nodes, or NULL for all. */
+    const oprun_node *gate;
+    const oprun_tensor *d_factor;
+    const oprun_tensor *d_pooled;
+    const oprun_node *weights;
+    const oprun_node *input;
+} excitation;
+
+/* With the product on one `side` of the sum, and z on one side of the product. */
+static bool match_forward(oprun_builder *builder, const oprun_node *add, int32_t side,
+                          int32_t z_side, excitation *found) {
+    const oprun_node *product = kit_private_producer(builder, add->inputs[side], "mul");
+    if (!product) {
+        return false;
+    }
+    const oprun_tensor *z = product->inputs[z_side];
+    found->bn = builder->producer(builder, z);
+    found->pool = kit_find_reader(builder, z, "global_avg_pool", 0);
+    found->factor = product->inputs[1 - z_side];
+    found->other = add->inputs[1 - side];
+    return oprun_is_op(found->bn, "bn") && found->bn->outputs[BN_Y] == z && found->pool &&
+           oprun_same_shape(found->factor, found->pool->outputs[0]) &&
+           oprun_same_shape(found->other, z) && bn_area(z) > 1;
+}
+
+/* The sum of gated * z over each image, where nothing else reads the terms; or NULL. */
+static const oprun_tensor *find_d_factor(oprun_builder *builder, const excitation *found) {
+    const oprun_tensor *z = found->bn->outputs[BN_Y];
+    for (int32_t index = 0; index < builder->reader_count(builder, z); index++) {
+        const oprun_node *node = builder->reader(builder, z, index);
+        if (!oprun_is_op(node, "mul") || node->inputs[0] != found->gate->outputs[0] ||
+            builder->reader_count(builder, node->outputs[0]) != 1) {
+            continue;
+        }
+        const oprun_node *sum = kit_find_reader(builder, node->outputs[0], "reduce_sum", 0);
+        return sum && oprun_same_shape(sum->outputs[0], found->factor) ? sum->outputs[0] : NULL;
+    }
+    return NULL;
+}
+
+/* The gradient of z must be gated * factor + global_avg_pool_grad(d_pooled), and no more. */
+static bool match_backward(oprun_builder *builder, excitation *found) {
+    const oprun_tensor *table = found->bn->outputs[BN_TABLE];
+    found->weights = kit_find_reader(builder, table, "bn_grad_weights", GRAD_TABLE);
+    found->input = kit_find_reader(builder, table, "bn_grad_input", GRAD_TABLE);
+    found->d_factor = find_d_factor(builder, found);
+    const oprun_node *either = found->weights ? found->weights : found->input;
+    const oprun_node *sum = either ? builder->producer(builder, either->inputs[GRAD_DY]) : NULL;
+    if (!found->d_factor || !oprun_is_op(sum, "sum") || sum->input_count != 2 ||
+        !kit_read_only_by(builder, sum->outputs[0], found->weights, found->input, GRAD_DY)) {
+        return false;
+    }
+    const oprun_node *direct = kit_private_producer(builder, sum->inputs[0], "mul");
+    const oprun_node *spread =
+        kit_private_producer(builder, sum->inputs[1], "global_avg_pool_grad");
+    found->d_pooled = spread ? spread->inputs[0] : NULL;
+    return spread && direct && direct->inputs[0] == found->gate->outputs[0] &&
+           direct->inputs[1] == found->factor;
+}
+
+static void emit_backward(oprun_builder *builder, const excitation *found,
+                          const oprun_tensor *drift) {
+    const oprun_tensor *x = found->bn->inputs[BN_X];
+    const oprun_tensor *table = found->bn->outputs[BN_TABLE];
+    const oprun_node *gate =
+        bn_emit_gate(builder, "bn_excite_gate_grad", found->gate, found->gate, x, table);
+    if (!gate) {
+        return;
+    }
+    if (found->weights) {
+        kit_replace_outputs(builder, found->weights,
+                            OPRUN_EMIT_NODE(builder, "bn_excite_grad_weights", found->weights, NULL,
+                                            gate->outputs[EXCITE_DY_SUMS],
+                                            gate->outputs[EXCITE_PRODUCT_SUMS], table, drift,
+                                            found->factor, found->d_pooled));
+    }
+    const oprun_node *input = found->input;
+    if (input) {
+        kit_replace_outputs(
+            builder, input,
+            OPRUN_EMIT_NODE(builder, "bn_grad_input", input, NULL, gate->outputs[EXCITE_GATED], x,
+                            table, input->inputs[GRAD_D_WEIGHT], input->inputs[GRAD_D_BIAS],
+                            found->factor, found->d_pooled));
+    }
+    builder->replace(builder, found->gate->outputs[0], gate->outputs[EXCITE_GATED]);
+    builder->replace(builder, found->d_factor, gate->outputs[EXCITE_D_FACTOR]);
+}
+
+static void emit(oprun_builder *builder, const excitation *found) {
+    const oprun_tensor *x = found->bn->inputs[BN_X];
+    const oprun_tensor *table = found->bn->outputs[BN_TABLE];
+    bn_addend addend = bn_addend_of(builder, found->other);
+    const oprun_node *squeeze = OPRUN_EMIT_NODE(builder, "bn_squeeze", found->pool, NULL, x, table);
+    kit_replace_outputs(builder, found->relu,
+                        OPRUN_EMIT_NODE(builder, "bn_excite", NULL, NULL, x, table, addend.other,
+                                        addend.table, found->factor));
+    if (found->gate) {
+        emit_backward(builder, found, oprun_output(squeeze, SQUEEZE_DRIFT));
+    }
+    kit_replace_outputs(builder, found->pool, squeeze);
+}
+
+static oprun_status fuse(oprun_builder *builder, const oprun_node *relu, oprun_error *error) {
+    (void)error;
+    const oprun_node *add = kit_private_producer(builder, relu->inputs[0], "add");
+    if (!add || oprun_is_half(relu->inputs[0]->type)) {
+        return OPRUN_OK;
+    }
+    excitation found = {.relu = relu,
+                        .gate = kit_find_reader(builder, relu->outputs[0], "relu_grad", 1)};
+    for (int32_t way = 0; way < 4; way++) {
+        if (match_forward(builder, add, way / 2, way % 2, &found) &&
+            builder->reader_count(builder, found.bn->outputs[BN_Y]) == (found.gate ? 3 : 2) &&
+            (!found.gate || match_backward(builder, &found))) {
+            emit(builder, &found);
+            break;
+        }
+    }
+    return OPRUN_OK;
+}
+
+const oprun_fusion bn_excite_fusion = {
+    .size = sizeof(oprun_fusion),
+    .priority = 95,
+    .name = "bn_excite",
+    .op = "relu",
+    .apply = fuse,
+};
