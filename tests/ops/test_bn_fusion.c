@@ -10,55 +10,93 @@
 #define FIRST BN("x0", "'b', 'y1', 'y2'", "")
 #define FROZEN BN("x0", "'b', 'y1', 'y2'", "'mode': 'frozen'")
 #define RELU NODE("relu", "'b'", "r") ","
+#define EXCITE(product, other)                                                                     \
+    NODE("global_avg_pool", "'b'", "p")                                                            \
+    "," NODE("sigmoid", "'p'", "f") "," NODE("mul", product, "e") "," NODE("add", "'e', " other,   \
+                                                                           "s") ","
+
+/* What may differ from the unfused results in the last bits. */
+enum {
+    EXACT,
+    GRADIENTS_ROUND,
+    ALL_ROUND,
+};
 
 typedef struct pattern {
     const char *name;
     const char *nodes;
     const char *planned[2]; /* ops that the plan must hold */
     const char *gone;       /* the start of op names that it must not */
-    bool rounds_apart;      /* its gradients may differ from the unfused ones in the last bits */
+    int rounding;
 } pattern;
 
 static const pattern patterns[] = {
-    {"relu", FIRST NODE("relu", "'b'", "y0"), {"bn_relu", "bn_grad_input"}, "relu", false},
-    {"frozen relu", FROZEN NODE("relu", "'b'", "y0"), {"bn_relu", "bn_grad_input"}, "relu", false},
+    {"relu", FIRST NODE("relu", "'b'", "y0"), {"bn_relu", "bn_grad_input"}, "relu", EXACT},
+    {"frozen relu", FROZEN NODE("relu", "'b'", "y0"), {"bn_relu", "bn_grad_input"}, "relu", EXACT},
     {"residual",
      FIRST NODE("add", "'x5', 'b'", "s") "," NODE("relu", "'s'", "y0"),
      {"bn_relu", "bn_gate_grad"},
      "relu",
-     false},
+     EXACT},
     {"two bns, two readers",
      FIRST BN("x5", "'c'", "") NODE("add", "'b', 'c'", "s") "," NODE("relu", "'s'", "r") "," NODE(
          "tanh", "'r'", "t") "," NODE("sub", "'t', 'r'", "y0"),
      {"bn_relu", "bn_gate_grad"},
      "relu",
-     false},
+     EXACT},
     {"tiles",
      FIRST RELU POOL("'kernel': 2"),
      {"bn_max_pool", "bn_max_pool_grad"},
      "max_pool",
-     false},
+     EXACT},
     {"frozen tiles",
      FROZEN RELU POOL("'kernel': 2"),
      {"bn_max_pool", "bn_max_pool_grad"},
      "bn_relu",
-     false},
+     EXACT},
     {"leftover",
      FIRST RELU POOL("'kernel': 4"),
      {"bn_max_pool", "bn_max_pool_grad"},
      "bn_relu",
-     false},
+     EXACT},
     {"overlap",
      FIRST RELU POOL("'kernel': 3, 'stride': 2, 'pad': 1"),
      {"bn_max_pool", "bn_max_pool_grad"},
      "max_pool",
-     true},
+     GRADIENTS_ROUND},
     {"dilated",
      FIRST RELU POOL("'kernel': 2, 'dilation': 2"),
      {"bn_relu", "max_pool"},
      "bn_max_pool",
-     false},
-    {"bn read twice", FIRST RELU NODE("mul", "'r', 'b'", "y0"), {"relu", "bn"}, "bn_relu", false},
+     EXACT},
+    {"bn read twice", FIRST RELU NODE("mul", "'r', 'b'", "y0"), {"relu", "bn"}, "bn_relu", EXACT},
+    {"hard_swish",
+     FIRST NODE("hard_swish", "'b'", "y0"),
+     {"bn_activation", "bn_grad_input"},
+     "hard_swish",
+     EXACT},
+    {"silu", FROZEN NODE("silu", "'b'", "y0"), {"bn_activation", "bn_grad_input"}, "silu", EXACT},
+    {"hard_swish's input read twice",
+     FIRST NODE("hard_swish", "'b'", "r") "," NODE("add", "'r', 'b'", "y0"),
+     {"hard_swish", "bn"},
+     "bn_activation",
+     EXACT},
+    {"excite",
+     FIRST EXCITE("'b', 'f'", "'x5'") NODE("relu", "'s'", "y0"),
+     {"bn_excite", "bn_excite_gate_grad"},
+     "global_avg_pool",
+     ALL_ROUND},
+    {"frozen excite, two bns, two readers",
+     FROZEN BN("x5", "'c'", "") EXCITE("'f', 'b'", "'c'")
+         NODE("relu", "'s'", "r") "," NODE("tanh", "'r'", "t") "," NODE("sub", "'t', 'r'", "y0"),
+     {"bn_squeeze", "bn_excite_gate_grad"},
+     "relu",
+     ALL_ROUND},
+    {"excite added to its own input",
+     FIRST EXCITE("'b', 'f'", "'b'") NODE("relu", "'s'", "y0"),
+     {"global_avg_pool", "relu"},
+     "bn_excite",
+     EXACT},
 };
 
 enum {
@@ -99,6 +137,10 @@ static void assert_all_match(const oprun_tensor *const *actual, const oprun_tens
     }
 }
 
+static double output_tolerance(const pattern *tried) {
+    return tried->rounding == ALL_ROUND ? 1e-6 : 0;
+}
+
 static op_result run_unfused(const op_job *job, op_variant variant) {
     variant.unfused = true;
     return op_run(job, &variant);
@@ -116,9 +158,8 @@ START_TEST(fusing_and_threads_keep_the_bits) {
         ASSERT_CONTAINS(fused.kernels, text_of(" %s:fast ", tried->planned[0]));
         ASSERT_CONTAINS(fused.kernels, text_of(" %s:fast ", tried->planned[1]));
         ck_assert_msg(!strstr(fused.kernels, text_of(" %s", tried->gone)), "%s", fused.kernels);
-        assert_all_match(fused.outputs, apart.outputs, 0, "output");
-        assert_all_match(fused.gradients, apart.gradients, tried->rounds_apart ? 1e-5 : 0,
-                         "gradient");
+        assert_all_match(fused.outputs, apart.outputs, output_tolerance(tried), "output");
+        assert_all_match(fused.gradients, apart.gradients, tried->rounding ? 1e-5 : 0, "gradient");
         for (int32_t threads = 2; threads <= 8; threads *= 4) {
             op_variant threaded = *variant;
             threaded.threads = threads;
@@ -148,7 +189,7 @@ START_TEST(only_some_gradients_are_wanted) {
         job.gradients = wanted;
         op_result apart = run_unfused(&job, *OP_FAST);
         op_result fused = op_run(&job, OP_FAST);
-        assert_all_match(fused.outputs, apart.outputs, 0, "output");
+        assert_all_match(fused.outputs, apart.outputs, output_tolerance(&patterns[_i]), "output");
         assert_all_match(fused.gradients, apart.gradients, 1e-5, "gradient");
     }
 }
@@ -170,6 +211,28 @@ START_TEST(nan_survives) {
 }
 END_TEST
 
+/* x6 is the weight of the layer that reads the activation. */
+START_TEST(a_large_activation_is_computed_again_for_the_weight_gradient) {
+    static const char *const activations[] = {RELU, NODE("hard_swish", "'b'", "r") ","};
+    op_job job = job_for(&patterns[0], text_of("f32[2,%d,84,83]", CHANNELS));
+    uint64_t seed = 1;
+    job.nodes = text_of("[" FIRST "%s" NODE("conv", "'r', 'x6'", "y0") "]", activations[_i]);
+    job.inputs[6] = tensor_random(text_of("f32[2,%d,1,1]", CHANNELS), -1, 1, &seed);
+    job.upstream = tensor_random("f32[2,2,84,83]", -1, 1, &seed);
+    job.gradients |= 1u << 6;
+    op_result apart = run_unfused(&job, *OP_FAST);
+    op_result fused = op_run(&job, &(op_variant){.threads = 2});
+    ASSERT_CONTAINS(fused.kernels, " bn_redo_grad:fast ");
+    assert_all_match(fused.outputs, apart.outputs, 0, "output");
+    assert_all_match(fused.gradients, apart.gradients, 0, "gradient");
+
+    op_job wide = op_widened(&job);
+    op_result plain = op_run(&wide, OP_FAST);
+    ASSERT_CONTAINS(plain.kernels, " bn_redo_grad:reference ");
+    assert_all_match(fused.gradients, plain.gradients, 1e-3, "gradient in f64");
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("bn_fusion");
     TCase *tests = tcase_create("bn_fusion");
@@ -178,6 +241,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, fused_references_equal_their_pieces, 0, PATTERN_COUNT);
     tcase_add_loop_test(tests, only_some_gradients_are_wanted, 0, PATTERN_COUNT);
     tcase_add_loop_test(tests, nan_survives, 0, PATTERN_COUNT);
+    tcase_add_loop_test(tests, a_large_activation_is_computed_again_for_the_weight_gradient, 0, 2);
     suite_add_tcase(suite, tests);
     return suite;
 }
