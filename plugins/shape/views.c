@@ -278,10 +278,18 @@ oprun_status view_run(const oprun_call *call, oprun_error *error) {
     return OPRUN_OK;
 }
 
-/* Needs row-major order, which some channels-last tensors have as well. */
+/* Needs row-major order, which some channels-last tensors have as well. Where only the pixels of
+ * images are regrouped, either layout will do. */
 static bool reshape_query(const oprun_node *node, oprun_needs *out_needs) {
+    const oprun_tensor *x = node->inputs[0];
+    const oprun_tensor *y = node->outputs[0];
     out_needs->is_view = true;
     kit_ask_layout(node, OPRUN_PLAIN, out_needs);
+    if (kit_layout_matters(x) && y->rank >= 3 && y->dims[0] == x->dims[0] &&
+        y->dims[1] == x->dims[1]) {
+        out_needs->input_layouts[0] = x->layout;
+        out_needs->output_layouts[0] = x->layout;
+    }
     return true;
 }
 

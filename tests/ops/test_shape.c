@@ -60,6 +60,18 @@ START_TEST(slices_agree_with_the_reference) {
 }
 END_TEST
 
+START_TEST(an_image_becomes_a_sequence_without_a_copy) {
+    uint64_t seed = 5;
+    op_job job = {.nodes = "[{'op': 'flatten', 'inputs': ['x0'], 'outputs': ['pixels'],"
+                           "  'attrs': {'axis': 2}},"
+                           " {'op': 'transpose', 'inputs': ['pixels'], 'outputs': ['y0'],"
+                           "  'attrs': {'axes': [0, 2, 1]}}]",
+                  .inputs = {tensor_random("f32[2,3,4,5]", -1, 1, &seed)}};
+    ck_assert_ptr_null(strstr(op_run(&job, &(op_variant){.staged = true}).kernels, "copy"));
+    assert_variants_agree(&job, 0);
+}
+END_TEST
+
 START_TEST(detach_stops_the_gradient) {
     op_job job = {.nodes = "[{'op': 'detach', 'inputs': ['x0'], 'outputs': ['fixed']},"
                            " {'op': 'mul', 'inputs': ['x0', 'fixed'], 'outputs': ['y0']}]",
@@ -122,6 +134,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, changes_of_layout_keep_every_bit, 0, 8);
     tcase_add_loop_test(tests, joins_agree_with_the_reference, 0, 4);
     tcase_add_loop_test(tests, slices_agree_with_the_reference, 0, 3);
+    tcase_add_test(tests, an_image_becomes_a_sequence_without_a_copy);
     tcase_add_test(tests, detach_stops_the_gradient);
     tcase_add_loop_test(tests, the_batch_axis_is_followed, 0, 5);
     tcase_add_test(tests, bad_attributes_are_refused);

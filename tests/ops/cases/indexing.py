@@ -79,7 +79,9 @@ def borders() -> Iterator[Case]:
     attrs = {"pads": [-4, 3]}
     yield Case("all cut", "pad", [normal(3)], lambda x: F.pad(x, [0, 3])[4:], attrs)
     attrs = {"pads": [1, 2], "value": -7}
-    yield Case("integers", "pad", [integers(2, high=2**62)], lambda x: F.pad(x, [1, 2], value=-7), attrs)
+    yield Case(
+        "integers", "pad", [integers(2, high=2**62)], lambda x: F.pad(x, [1, 2], value=-7), attrs
+    )
     for mode in ["reflect", "edge", "wrap"]:
         yield padded("image", x, [0, 0, 1, 2, 0, 0, 2, 1], mode)
         yield padded("beyond the size", normal(1, 3), [2, 7, 1, 5], mode)

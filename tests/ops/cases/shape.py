@@ -57,7 +57,11 @@ def cases():
     for attrs, sizes in [({}, [2, 3, 2, 4]), ({"start": -3, "end": 2}, [3]), ({"start": 9}, [])]:
         expected = torch.tensor(sizes, dtype=torch.int64)
         yield Case("axes", "shape_of", [x], lambda _, y=expected: y, attrs, gradients=[])
-    for given, meant in [([2, 2, 1, 4, 1], [2, 2, 3, 4, 2]), ([1], [1, 3, 1, 2]), ([0, 1, 1, 1], [0, 3, 1, 2])]:
+    for given, meant in [
+        ([2, 2, 1, 4, 1], [2, 2, 3, 4, 2]),
+        ([1], [1, 3, 1, 2]),
+        ([0, 1, 1, 1], [0, 3, 1, 2]),
+    ]:
         yield Case("sizes", "expand", [thin], lambda x, s=meant: x.expand(s), {"shape": given})
     ids = integers(3, 1, high=2**62)
     yield Case("integers", "expand", [ids], lambda x: x.expand(3, 70), {"shape": [70]})

@@ -75,7 +75,9 @@ def maxima() -> Iterator[Case]:
     pixels = integers(1, 2, 4, 5, high=256).to(torch.uint8)
     yield Case("bytes", "max_pool", [pixels], lambda x: F.max_pool2d(x, 3, 2, 1), attrs)
     for x, smooth in [(normal(2, 17, 2, 3), True), (ties.double(), False)]:
-        yield Case("image", "global_max_pool", [x], lambda x: F.adaptive_max_pool2d(x, 1), smooth=smooth)
+        yield Case(
+            "image", "global_max_pool", [x], lambda x: F.adaptive_max_pool2d(x, 1), smooth=smooth
+        )
     yield Case("line", "global_max_pool", [normal(2, 3, 5)], lambda x: x.amax(2, keepdim=True))
 
 
