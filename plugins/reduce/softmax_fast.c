@@ -3,6 +3,13 @@
 #include "kit/vec_math.h"
 #include "reduce.h"
 
+/* Each pass over a line waits for the one before. Short lines, such as attention's, therefore go
+ * through each pass in groups, so that the CPU has other work meanwhile. */
+enum {
+    GROUP_SIZE = 8,
+    SHORT_LINE = 512,
+};
+
 /* Vectors at first, first + step, ... before `end`. If the axis is contiguous they hold one line
  * between them; otherwise each of their lanes follows a line of its own. */
 typedef struct lines {
@@ -41,85 +48,120 @@ VEC_INLINE vec load_logits(const float *x, lines at, int64_t index) {
                       vec_splat(-INFINITY));
 }
 
-static void forward_lines(const oprun_call *call, lines at, bool is_log) {
-    const float *x = call->inputs[0]->data;
-    float *y = call->outputs[0]->data;
-    /* This passes over a NaN, which spoils the total instead. */
+/* Of lanes that hold no NaN. */
+VEC_INLINE float largest_lane(vec value) {
+#if VEC_WIDTH == 16
+    return _mm512_reduce_max_ps(value);
+#else
+    float largest = value[0];
+#pragma GCC unroll 8
+    for (int lane = 1; lane < VEC_WIDTH; lane++) {
+        largest = value[lane] > largest ? value[lane] : largest;
+    }
+    return largest;
+#endif
+}
+
+/* This passes over a NaN, which spoils the total instead. */
+VEC_INLINE vec line_maxima(const float *x, lines at) {
     vec largest = vec_splat(-INFINITY);
     for (int64_t index = at.first; index < at.end; index += at.step) {
         largest = vec_at_least(largest, load_logits(x, at, index));
     }
-    if (!at.lanes) {
-        float overall = largest[0];
-        for (int lane = 1; lane < VEC_WIDTH; lane++) {
-            overall = largest[lane] > overall ? largest[lane] : overall;
-        }
-        largest = vec_splat(overall);
+    return at.lanes ? largest : vec_splat(largest_lane(largest));
+}
+
+static void forward_group(const oprun_call *call, const lines *group, int count, bool is_log) {
+    const float *x = call->inputs[0]->data;
+    float *y = call->outputs[0]->data;
+    vec largest[GROUP_SIZE];
+    vec totals[GROUP_SIZE];
+    for (int strip = 0; strip < count; strip++) {
+        largest[strip] = line_maxima(x, group[strip]);
     }
-    careful_sum sum = {{0}, {0}};
-    for (int64_t index = at.first; index < at.end; index += at.step) {
-        vec power = vec_exp(load_logits(x, at, index) - largest);
-        add_term(&sum, power);
-        if (!is_log) {
-            vec_store_upto(y + index, power, lanes_at(at, index));
+    for (int strip = 0; strip < count; strip++) {
+        lines at = group[strip];
+        careful_sum sum = {{0}, {0}};
+        for (int64_t index = at.first; index < at.end; index += at.step) {
+            vec power = vec_exp(load_logits(x, at, index) - largest[strip]);
+            add_term(&sum, power);
+            if (!is_log) {
+                vec_store_upto(y + index, power, lanes_at(at, index));
+            }
         }
+        totals[strip] = line_totals(at, sum);
     }
-    vec total = line_totals(at, sum);
-    vec log_total = is_log ? vec_log(total) : total;
-    for (int64_t index = at.first; index < at.end; index += at.step) {
-        int lanes = lanes_at(at, index);
-        vec result = is_log ? vec_load_upto(x + index, lanes) - largest - log_total
-                            : vec_load_upto(y + index, lanes) / total;
-        vec_store_upto(y + index, result, lanes);
+    for (int strip = 0; strip < count; strip++) {
+        lines at = group[strip];
+        vec total = is_log ? vec_log(totals[strip]) : totals[strip];
+        for (int64_t index = at.first; index < at.end; index += at.step) {
+            int lanes = lanes_at(at, index);
+            vec result = is_log ? vec_load_upto(x + index, lanes) - largest[strip] - total
+                                : vec_load_upto(y + index, lanes) / total;
+            vec_store_upto(y + index, result, lanes);
+        }
     }
 }
 
-static void backward_lines(const oprun_call *call, lines at, bool is_log) {
+static void backward_group(const oprun_call *call, const lines *group, int count, bool is_log) {
     const float *dy = call->inputs[0]->data;
     const float *y = call->inputs[1]->data;
     float *dx = call->outputs[0]->data;
-    careful_sum sum = {{0}, {0}};
-    for (int64_t index = at.first; index < at.end; index += at.step) {
-        int lanes = lanes_at(at, index);
-        vec upstream = vec_load_upto(dy + index, lanes);
-        add_term(&sum, is_log ? upstream : upstream * vec_load_upto(y + index, lanes));
+    vec totals[GROUP_SIZE];
+    for (int strip = 0; strip < count; strip++) {
+        lines at = group[strip];
+        careful_sum sum = {{0}, {0}};
+        for (int64_t index = at.first; index < at.end; index += at.step) {
+            int lanes = lanes_at(at, index);
+            vec upstream = vec_load_upto(dy + index, lanes);
+            add_term(&sum, is_log ? upstream : upstream * vec_load_upto(y + index, lanes));
+        }
+        totals[strip] = line_totals(at, sum);
     }
-    vec total = line_totals(at, sum);
-    for (int64_t index = at.first; index < at.end; index += at.step) {
-        int lanes = lanes_at(at, index);
-        vec upstream = vec_load_upto(dy + index, lanes);
-        vec result = vec_load_upto(y + index, lanes);
-        vec slope = is_log ? upstream - vec_exp(result) * total : result * (upstream - total);
-        vec_store_upto(dx + index, slope, lanes);
+    for (int strip = 0; strip < count; strip++) {
+        lines at = group[strip];
+        for (int64_t index = at.first; index < at.end; index += at.step) {
+            int lanes = lanes_at(at, index);
+            vec upstream = vec_load_upto(dy + index, lanes);
+            vec result = vec_load_upto(y + index, lanes);
+            vec slope = is_log ? upstream - vec_exp(result) * totals[strip]
+                               : result * (upstream - totals[strip]);
+            vec_store_upto(dx + index, slope, lanes);
+        }
     }
 }
 
 /* A strip is one contiguous line, or a vector's width of strided ones. */
+static lines strip_at(const fold *parts, int64_t strip) {
+    int64_t span = parts->length * parts->inner;
+    if (parts->inner == 1) {
+        return (lines){strip * span, (strip + 1) * span, VEC_WIDTH, 0};
+    }
+    int64_t across = kit_divide_up(parts->inner, VEC_WIDTH);
+    int64_t start = strip / across * span;
+    int64_t column = strip % across * VEC_WIDTH;
+    return (lines){start + column, start + span, parts->inner,
+                   kit_min(parts->inner - column, VEC_WIDTH)};
+}
+
 static void handle_strips(const oprun_call *call, int64_t first, int64_t end, void *context) {
     const fold *parts = context;
-    bool is_backward = call->node->input_count == 2;
     bool is_log = is_logarithmic(call->node);
-    int64_t span = parts->length * parts->inner;
-    int64_t across = kit_divide_up(parts->inner, VEC_WIDTH);
-    for (int64_t strip = first; strip < end; strip++) {
-        int64_t start = strip / across * span;
-        int64_t column = strip % across * VEC_WIDTH;
-        lines at = {start + column, start + span, VEC_WIDTH, 0};
-        if (parts->inner > 1) {
-            at.step = parts->inner;
-            at.lanes = kit_min(parts->inner - column, VEC_WIDTH);
+    int64_t group_size = parts->length <= SHORT_LINE ? GROUP_SIZE : 1;
+    for (int64_t next = first; next < end; next += group_size) {
+        lines group[GROUP_SIZE];
+        int count = (int)kit_min(group_size, end - next);
+        for (int strip = 0; strip < count; strip++) {
+            group[strip] = strip_at(parts, next + strip);
         }
-        if (is_backward) {
-            backward_lines(call, at, is_log);
-        } else {
-            forward_lines(call, at, is_log);
-        }
-        if (at.lanes) {
+        (call->node->input_count == 2 ? backward_group : forward_group)(call, group, count, is_log);
+        for (int strip = 0; parts->inner > 1 && strip < count; strip++) {
+            lines at = group[strip];
             oprun_wrote_rows(call, 0, at.first, at.lanes, parts->length, at.step);
         }
     }
     if (parts->inner == 1) {
-        oprun_wrote(call, 0, first * span, (end - first) * span);
+        oprun_wrote(call, 0, first * parts->length, (end - first) * parts->length);
     }
 }
 

@@ -42,7 +42,9 @@ def maxima():
 def sums():
     x = torch.tensor([[2**62, 1, 2], [-7, 0, 0]])
     yield Case("integers", "reduce_sum", [x], partial(torch.sum, dim=1), {"axes": [1]})
-    yield Case("integers wrap", "reduce_sum", [torch.full([3], 2**30).int()], lambda x: x.sum().int())
+    yield Case(
+        "integers wrap", "reduce_sum", [torch.full([3], 2**30).int()], lambda x: x.sum().int()
+    )
 
     def mean(x):
         return x.sum(1).div(3, rounding_mode="trunc"), torch.tensor(3)

@@ -33,7 +33,9 @@ def on_reals():
 def powers():
     yield Case("square", "pow", [normal(19), reals(2)], torch.pow, gradients=[0])
     yield Case("cube", "pow", [normal(19), reals(3)], torch.pow, gradients=[0])
-    yield Case("at zero", "pow", [reals([0, 0, 0, 2]), reals([0, 1, 2, 0])], torch.pow, smooth=False)
+    yield Case(
+        "at zero", "pow", [reals([0, 0, 0, 2]), reals([0, 1, 2, 0])], torch.pow, smooth=False
+    )
     extremes = [reals([1e-40, 3e38, 1.0000001, -1, 2, 2]), reals([0.5, -1, 1e8, 2**24, 1e4, -1e4])]
     yield Case("extremes", "pow", extremes, torch.pow, gradients=[], floor=0, slack=0.05)
     yield Case("integer exponent", "pow", [normal(5), integers(5, low=-2, high=4)], torch.pow)
