@@ -162,9 +162,7 @@ static void drop_unneeded(exporter *state, name_table *wanted) {
         if (needed == 0) {
             continue;
         }
-        /* The number of Split's outputs is the number of its parts. */
-        node->outputs.count =
-            strcmp(node->proto.op_type, "Split") == 0 ? node->outputs.count : needed;
+        node->outputs.count = node->keeps_outputs ? node->outputs.count : needed;
         LIST_EACH (const char, name, &node->inputs) {
             export_put(state, wanted, name, name);
         }

@@ -126,13 +126,22 @@ static bool settle_ceil_mode(exporter *state, window *shape, const char **x) {
     }
     int64_t reach[OPRUN_MAX_RANK];
     int64_t *ends = shape->pads + shape->axes;
+    bool has_rest = false;
     is_ceil = false;
     for (int64_t axis = 0; axis < shape->axes; axis++) {
         reach[axis] = overhang(state, shape, axis) - shape->pads[axis];
         is_ceil |= reach[axis] > ends[axis];
+        has_rest |= reach[axis] < 0;
+    }
+    /* Cutting x would shift the indices. To a maximum, an overhang is just more padding. */
+    if (has_rest && strcmp(state->node->op->about.name, "max_pool_indices") == 0) {
+        for (int64_t axis = 0; axis < shape->axes; axis++) {
+            ends[axis] = reach[axis] < 0 ? 0 : reach[axis];
+        }
+        return false;
     }
     for (int64_t axis = 0; is_ceil && axis < shape->axes; axis++) {
-        if (reach[axis] < 0 && strcmp(state->node->op->about.name, "max_pool_indices") != 0) {
+        if (reach[axis] < 0) {
             const char *start = export_integers(state, (const int64_t[]){0}, 1);
             const char *end = export_integers(state, &reach[axis], 1);
             const char *along = export_integers(state, (const int64_t[]){2 + axis}, 1);
@@ -177,12 +186,12 @@ static const char *input_or_filled(exporter *state, int32_t index, double value,
     }
     if (is_fixed) {
         return export_filled(state, export_integers(state, x->dims + first, end - first), x->type,
-                             value);
+                             EXPORT_NUMBER(value));
     }
     const char *shape = EXPORT_EMIT(state, "Shape", x->name);
     export_set_integer(state, "start", first);
     export_set_integer(state, "end", end);
-    return export_filled(state, shape, x->type, value);
+    return export_filled(state, shape, x->type, EXPORT_NUMBER(value));
 }
 
 static void emit_bn(exporter *state, const char *op) {
@@ -192,6 +201,14 @@ static void emit_bn(exporter *state, const char *op) {
                 export_input(state, 4));
     export_set_real(state, "epsilon", export_attr(state, "eps")->real);
     export_set_real(state, "momentum", 1 - export_attr(state, "momentum")->real);
+    if (strcmp(export_attr(state, "mode")->text, "batch") == 0) {
+        bool is_biased = strcmp(export_attr(state, "running_variance")->text, "biased") == 0;
+        export_set_integer(state, "training_mode", 1);
+        export_add_output(state, export_output(state, 1));
+        export_add_output(state, is_biased ? export_output(state, 2)
+                                           : export_fresh_name(state, "variance"));
+        export_keep_outputs(state);
+    }
 }
 
 static void emit_layer_norm(exporter *state, const char *op) {

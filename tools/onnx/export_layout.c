@@ -11,18 +11,18 @@ static void emit_constant(exporter *state, const char *op) {
     const oprun_value *value = export_attr(state, "value");
     bool has_fixed_shape = !export_attr_varies(state, "shape");
     if (has_fixed_shape && (value->count != 1 || oprun_count(y) <= LARGEST_SPELLED_OUT)) {
-        export_constant(state, export_numbers(state, y, value->reals, value->count));
+        export_constant(state, export_numbers(state, y, value));
     } else if (value->count == 1) {
-        export_filled(state, export_shape_attr(state, "shape"), y->type, value->reals[0]);
+        export_filled(state, export_shape_attr(state, "shape"), y->type, value);
     } else {
-        const char *all =
-            export_constant(state, export_numbers(state, y, value->reals, value->count));
+        const char *all = export_constant(state, export_numbers(state, y, value));
         EXPORT_EMIT(state, op, all, export_shape_attr(state, "shape"));
     }
 }
 
 static void emit_ones_like(exporter *state, const char *op) {
-    export_filled(state, export_emit_with_inputs(state, op), state->node->values->tensor.type, 1);
+    export_filled(state, export_emit_with_inputs(state, op), state->node->values->tensor.type,
+                  EXPORT_NUMBER(1));
 }
 
 static void emit_shape_of(exporter *state, const char *op) {
@@ -131,6 +131,7 @@ static void emit_split(exporter *state, const char *op) {
             export_add_output(
                 state, export_fresh_name(state, export_format(state, "part%lld", (long long)i)));
         }
+        export_keep_outputs(state);
         split = state->last;
         export_put(state, &state->splits, key, split);
     }

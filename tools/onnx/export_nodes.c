@@ -172,13 +172,18 @@ void export_emit_along_axis(exporter *state, const char *op) {
     export_set_integer(state, "axis", export_attr(state, "axis")->integer);
 }
 
-Onnx__TensorProto *export_numbers(exporter *state, const oprun_tensor *like, const double *values,
-                                  int64_t count) {
+Onnx__TensorProto *export_numbers(exporter *state, const oprun_tensor *like,
+                                  const oprun_value *numbers) {
     oprun_tensor tensor = *like;
     tensor.name = NULL;
     tensor.data = export_allocate(state, (size_t)oprun_count(like), oprun_type_bytes(like->type));
     for (int64_t i = 0, end = oprun_count(like); tensor.data && i < end; i++) {
-        oprun_store(&tensor, i, values[count == 1 ? 0 : i]);
+        int64_t item = numbers->count == 1 ? 0 : i;
+        if (tensor.type == OPRUN_I64 && numbers->integers) {
+            ((int64_t *)tensor.data)[i] = numbers->integers[item];
+        } else {
+            oprun_store(&tensor, i, numbers->reals[item]);
+        }
     }
     return tensor.data ? export_tensor(state, &tensor) : NULL;
 }
@@ -200,7 +205,7 @@ const char *export_constant(exporter *state, Onnx__TensorProto *tensor) {
 
 const char *export_scalar(exporter *state, int32_t type, double value) {
     const oprun_tensor like = tensor_scalar(NULL, type);
-    return export_constant(state, export_numbers(state, &like, &value, 1));
+    return export_constant(state, export_numbers(state, &like, EXPORT_NUMBER(value)));
 }
 
 static int64_t *copy_integers(exporter *state, const int64_t *values, int64_t count) {
@@ -217,10 +222,11 @@ const char *export_integers(exporter *state, const int64_t *values, int64_t coun
     return export_constant(state, export_tensor(state, &tensor));
 }
 
-const char *export_filled(exporter *state, const char *shape, int32_t type, double value) {
+const char *export_filled(exporter *state, const char *shape, int32_t type,
+                          const oprun_value *number) {
     const oprun_tensor like = {.type = type, .rank = 1, .dims = {1}};
     const char *name = EXPORT_EMIT(state, "ConstantOfShape", shape);
-    set_value(state, export_numbers(state, &like, &value, 1));
+    set_value(state, export_numbers(state, &like, number));
     return name;
 }
 
@@ -235,6 +241,12 @@ const char *export_cast(exporter *state, const char *name, int32_t from, int32_t
 void export_add_output(exporter *state, const char *name) {
     if (state->last) {
         export_push(state, &state->last->outputs, name);
+    }
+}
+
+void export_keep_outputs(exporter *state) {
+    if (state->last) {
+        state->last->keeps_outputs = true;
     }
 }
 

@@ -23,6 +23,7 @@ typedef struct export_node {
     list outputs;          /* char */
     list attributes;       /* Onnx__AttributeProto */
     const graph_node *source;
+    bool keeps_outputs;  /* their number matters, so none is dropped */
     const char *problem; /* why the outputs cannot be exported, should they be needed */
 } export_node;
 
@@ -117,13 +118,15 @@ const char *export_emit(exporter *state, const char *op, const char *const *inpu
                 sizeof((const char *const[]){__VA_ARGS__}) / sizeof(const char *))
 const char *export_emit_with_inputs(exporter *state, const char *op);
 void export_emit_along_axis(exporter *state, const char *op);
-/* One of the values stands for all if `count` is 1. */
-Onnx__TensorProto *export_numbers(exporter *state, const oprun_tensor *like, const double *values,
-                                  int64_t count);
+/* A single number stands for all elements. */
+#define EXPORT_NUMBER(value) (&(const oprun_value){.count = 1, .reals = (const double[]){value}})
+Onnx__TensorProto *export_numbers(exporter *state, const oprun_tensor *like,
+                                  const oprun_value *numbers);
 const char *export_constant(exporter *state, Onnx__TensorProto *tensor);
 const char *export_scalar(exporter *state, int32_t type, double value);
 const char *export_integers(exporter *state, const int64_t *values, int64_t count);
-const char *export_filled(exporter *state, const char *shape, int32_t type, double value);
+const char *export_filled(exporter *state, const char *shape, int32_t type,
+                          const oprun_value *number);
 /* `name` itself if the two types are one. */
 const char *export_cast(exporter *state, const char *name, int32_t from, int32_t to);
 /* The tensor's elements as a scalar or a list, for a `rank` of 0 or 1. */
@@ -131,6 +134,7 @@ const char *export_conform(exporter *state, const oprun_tensor *tensor, int32_t 
 
 /* These add to the node emitted last. */
 void export_add_output(exporter *state, const char *name);
+void export_keep_outputs(exporter *state);
 Onnx__AttributeProto *export_set(exporter *state, const char *name,
                                  Onnx__AttributeProto__AttributeType type);
 void export_set_integer(exporter *state, const char *name, int64_t value);
