@@ -129,7 +129,9 @@ def random_window():
     """A convolution or pooling that fits axes of 7 or more."""
     kernel, stride = RANDOM.integers(1, 4, 2), RANDOM.integers(1, 5, 2)
     op = RANDOM.choice(["conv", "max_pool", "max_pool_indices", "avg_pool"])
-    words = [f"stride={stride.tolist()}", f"dilation={RANDOM.integers(1, 3, 2).tolist()}"]
+    # The overhang of a dilated window can need wider pads than ONNX Runtime takes.
+    dilation = RANDOM.integers(1, 2 if op == "max_pool_indices" else 3, 2)
+    words = [f"stride={stride.tolist()}", f"dilation={dilation.tolist()}"]
     if RANDOM.random() < 0.3:
         words.append(f'auto_pad="{RANDOM.choice(["same_upper", "same_lower"])}"')
     else:
