@@ -1,103 +1,178 @@
 #!/usr/bin/env python3
-"""Time a training step in oprun and in PyTorch, and print a table with the ratios.
+"""Time oprun against PyTorch on training steps, and against ONNX Runtime on inference.
 
-The two take turns, each run in a process of its own, so that a machine whose speed drifts treats
-them alike. PyTorch gets tcmalloc if it is installed, the fastest form of its optimizer (fused SGD,
-foreach Adamax, SparseAdam), and the fastest of its variants. Making its batches is not timed.
+The sides take turns, so that a machine whose speed drifts treats them alike. PyTorch gets tcmalloc
+if it is installed, the fastest form of its optimizer (fused SGD, foreach Adamax, SparseAdam), and
+the fastest of its variants. Making its batches is not timed. Both sides first take two steps from
+the same weights and batch, and their losses must agree. The exit status is 1 if any row falls short.
 """
 
 import argparse
+import array
 import ctypes.util
 import json
 import os
 import platform
 import re
-import statistics
-import subprocess
 import sys
-from dataclasses import dataclass, field
+import tempfile
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+import report
+from sides import Command, Ours, Peer, Side, run
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 
-# Timed steps in one run. A workload also needs an entry in networks.py and a graph.
-STEPS = {"multitask": 100, "ranknet": 1000, "line": 50, "resnet50": 4, "se_resnext50": 4}
-WITHOUT_IMAGES = {"ranknet", "line"}
+# Relative. Rounding flips ReLUs that are near 0, so a deep network's second loss strays further.
+FIRST_TOLERANCE = 1e-4
+LATER_TOLERANCE = 5e-3
+# After the first round, a variant whose best step is this much slower than another's is dropped.
+HOPELESS = 1.15
 
 
-def run(command: list[str], environment: dict[str, str] | None = None) -> str:
-    try:
-        done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
-    except OSError as error:
-        sys.exit(f"compare.py: cannot run {command[0]}: {error.strerror}")
-    if done.returncode != 0:
-        sys.exit(f"{done.stderr}compare.py: status {done.returncode} from: {' '.join(command)}")
-    return done.stdout.strip()
+@dataclass(frozen=True)
+class Workload:
+    """Each also has an entry in networks.py, and NAME.graph in graphs/bench/ or here."""
+
+    required: float
+    steps: int  # timed in one round
+    rounds: int = 3
+    has_images: bool = True
+    is_extra: bool = False
+    is_imported: bool = False
+    most_megabytes: int | None = None
 
 
-@dataclass
-class Contender:
-    name: str
-    command: list[str]
-    environment: dict[str, str] | None = None
-    rounds: list[dict[str, float]] = field(default_factory=list)
-
-    def measure(self) -> float:
-        self.rounds.append(json.loads(run(self.command, self.environment)))
-        return self.rounds[-1]["median_ms"]
-
-    def each(self, key: str) -> list[float]:
-        return [result[key] for result in self.rounds]
-
-    def median(self) -> float:
-        return statistics.median(self.each("median_ms"))
+WORKLOADS = {
+    "multitask": Workload(1.6, steps=30, rounds=5),
+    "ranknet": Workload(2.3, steps=500, rounds=5, has_images=False),
+    "line": Workload(6, steps=30, has_images=False),
+    "resnet50": Workload(1.2, steps=2, most_megabytes=1500),
+    "se_resnext50": Workload(1.3, steps=2),
+    "inference": Workload(0.9, steps=30, rounds=5, is_imported=True),
+    "resnet18": Workload(1, steps=3, is_extra=True),
+    "mobilenet_v3": Workload(1, steps=4, is_extra=True, is_imported=True),
+}
 
 
-def contenders(workload: str, options: argparse.Namespace, tcmalloc: str | None) -> list[Contender]:
-    """oprun first, then PyTorch's variants."""
-    shared = ["--threads", str(options.threads), "--steps", str(options.steps or STEPS[workload])]
-    graph = str(ROOT / "graphs" / "bench" / f"{workload}.graph")
-    found = [Contender("oprun", [str(options.build / "oprun"), "bench", graph, "--json", *shared])]
+class Contest:
+    def __init__(self, name: str, options: argparse.Namespace, folder: Path) -> None:
+        self.name, self.workload = name, WORKLOADS[name]
+        self.options, self.folder = options, folder
+        self.oprun = options.build / "oprun"
+        self.trains = name != "inference"
+        self.threads = ["--threads", str(options.threads)]
+        home = HERE if self.workload.is_extra else ROOT / "graphs" / "bench"
+        self.graph = home / f"{name}.graph" if self.trains else folder / "model.onnx"
+        self.settings: Command = []
+        if not self.trains:
+            self.settings = ["--feed", f"image={folder}/input0.npy"]
+        elif self.workload.is_imported:
+            self.settings = ["--set", f"model={folder}/model.onnx"]
 
+    def peer_commands(self) -> dict[str, Command]:
+        command = [self.options.python, HERE / "peer.py", self.name, self.folder, *self.threads]
+        if not self.trains:
+            return {"ONNX Runtime": command}
+        if not self.workload.is_imported:
+            dumped = run([self.oprun, "dump", self.graph])
+            command += ["--weight-names", *re.findall(r"^param (\S+)", dumped, re.MULTILINE)]
+        variants: dict[str, Command] = {"PyTorch": command}
+        if self.workload.has_images:
+            variants["PyTorch, channels_last"] = [*command, "--channels-last"]
+        if self.options.compile:
+            variants |= {f"{name}, compiled": [*words, "--compile"] for name, words in variants.items()}
+        return variants
+
+    def our_losses(self, steps: int) -> list[float]:
+        """Trains the very graph that is timed, with the peer's batch in place of its data."""
+        files = json.dumps([path.name for path in sorted(self.folder.glob("input*.npy"))])
+        source = re.sub(r"synthetic\([^)]*\)", f"npy(files={files})", self.graph.read_text())
+        twin = self.folder / "twin.graph"
+        twin.write_text(source)
+        weights = [] if self.workload.is_imported else ["--weights", self.folder / "weights.safetensors"]
+        out = self.folder / "run"
+        run([self.oprun, twin, *self.settings, *weights, *self.threads, "--steps", str(steps), "--out", out])
+        return [json.loads(line)["loss"] for line in (out / "metrics.jsonl").read_text().splitlines()]
+
+    def our_logits(self, count: int) -> list[float]:
+        run([self.oprun, self.graph, *self.settings, *self.threads, "--out", self.folder / "run"])
+        data = (self.folder / "run" / "logits.npy").read_bytes()
+        return array.array("f", data[-4 * count :]).tolist()
+
+    def compare_results(self, theirs: list[float]) -> dict[str, Any]:
+        ours = self.our_losses(len(theirs)) if self.trains else self.our_logits(len(theirs))
+        scale = max(map(abs, theirs))
+        apart = [abs(a - b) / scale for a, b in zip(ours, theirs, strict=True)]
+        later = LATER_TOLERANCE if self.trains else FIRST_TOLERANCE
+        agrees = apart[0] <= FIRST_TOLERANCE and all(each <= later for each in apart)
+        losses = {"losses": {"oprun": ours, "peer": theirs}} if self.trains else {}
+        return {"agrees": agrees, "difference": max(apart), **losses}
+
+    def our_sides(self) -> list[Side]:
+        bench = [self.oprun, "bench", self.graph, *self.settings]
+        sides: list[Side] = [Ours("oprun", [*bench, *self.threads])]
+        if self.options.checker and self.trains and not self.workload.is_extra:
+            sides += [Ours(check, [*bench, *self.threads, check]) for check in report.CHECKS]
+        if self.options.scaling and self.name == "resnet50":
+            sides.append(Ours(report.ONE_THREAD, [*bench, "--threads", "1"]))
+        return sides
+
+    def peak_gflops(self, threads: int) -> float:
+        graph = ROOT / "graphs" / "bench" / "ranknet.graph"
+        side = Ours("peak", [self.oprun, "bench", graph, "--profile", "--threads", str(threads)])
+        return side.time_steps(1)["peak_gflops"]
+
+    def hold(self, environment: dict[str, str]) -> report.Row:
+        workload, ours, peers = self.workload, self.our_sides(), []
+        with ExitStack() as stack:
+            for name, command in self.peer_commands().items():
+                peers.append(stack.enter_context(closing(Peer(name, command, environment))))
+                results = peers[-1].answer()  # every variant starts from the same seed
+            row = {"name": self.name, **self.compare_results(results)}
+            for number in range(1, 1 + (self.options.rounds or workload.rounds)):
+                steps = self.options.steps or workload.steps
+                sides = (*peers, *ours)
+                times = ", ".join(f"{side.name} {side.measure(steps):.2f} ms" for side in sides)
+                print(f"{self.name}, round {number}: {times}", file=sys.stderr)
+                peers = [peer for peer in peers if peer.best() <= HOPELESS * min(map(Peer.best, peers))]
+        peer = min(peers, key=Peer.median)
+        row |= {"required": workload.required, "most_megabytes": workload.most_megabytes}
+        row |= {"peer_name": peer.name, "peer": peer.rounds}
+        row |= {side.name: side.rounds for side in ours}
+        if report.ONE_THREAD in row:
+            row["peak_gflops"] = [self.peak_gflops(1), self.peak_gflops(self.options.threads)]
+        return row
+
+
+def peer_environment(options: argparse.Namespace, tcmalloc: str | None) -> dict[str, str]:
     environment = {**os.environ, "OMP_NUM_THREADS": str(options.threads)}
     if tcmalloc:
         environment["LD_PRELOAD"] = f"{tcmalloc} {os.environ.get('LD_PRELOAD', '')}".strip()
-    variants = {"contiguous": [], "channels_last": ["--channels-last"]}
-    if workload in WITHOUT_IMAGES:
-        del variants["channels_last"]
-    if options.compile:
-        variants |= {f"{name}, compiled": [*flags, "--compile"] for name, flags in variants.items()}
-    command = [options.python, str(HERE / "torch_step.py"), workload, *shared]
-    for name, flags in variants.items():
-        found.append(Contender(name, command + flags, environment))
-    return found
+    if options.avx2:
+        environment |= {"ATEN_CPU_CAPABILITY": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2"}
+        environment |= {"MKL_ENABLE_INSTRUCTIONS": "AVX2"}
+    return environment
 
 
-def table_row(workload: str, ours: Contender, theirs: Contender) -> list[str]:
-    pairs = zip(theirs.each("median_ms"), ours.each("median_ms"), strict=True)
-    ratios = [their_time / our_time for their_time, our_time in pairs]
-    return [
-        workload,
-        *(f"{side.median():.2f} ({min(side.each('best_ms')):.2f})" for side in (ours, theirs)),
-        f"{statistics.median(ratios):.2f}x ({min(ratios):.2f}-{max(ratios):.2f})",
-        *(f"{max(side.each('peak_mb')):.0f}" for side in (ours, theirs)),
-        theirs.name,
-    ]
-
-
-def print_table(rows: list[list[str]]) -> None:
-    times = ["oprun ms (best)", "PyTorch ms (best)", "Speed-up (range)"]
-    header = ["Workload", *times, "oprun MB", "PyTorch MB", "PyTorch variant"]
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    for row in header, ["-" * width for width in widths], *rows:
-        cells = (cell.ljust(width) for cell, width in zip(row, widths, strict=True))
-        print(f"| {' | '.join(cells)} |")
-
-
-def processor() -> str:
+def describe_setting(options: argparse.Namespace, tcmalloc: str | None) -> str:
+    ask_versions = (
+        "import importlib.metadata as m, sys\n"
+        "names = 'torch', 'onnxruntime', 'torchvision', 'onnx', 'safetensors'\n"
+        "try: print('PyTorch {}, ONNX Runtime {}'.format(*map(m.version, names)))\n"
+        "except ImportError as e: sys.exit(f'{e}; install {\" \".join(names)}, or give --python')"
+    )
+    theirs = run([options.python, "-c", ask_versions])
+    ours = run([options.build / "oprun", "--version"]).splitlines()[0]
     found = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-    return found[1] if found else platform.machine()
+    allocator = tcmalloc or "the default allocator (libtcmalloc-minimal4 would make them faster)"
+    limit = "; oprun and PyTorch held to AVX2" if options.avx2 else ""
+    processor = found[1] if found else platform.machine()
+    return f"{processor}, {options.threads} threads{limit}\n{ours}; {theirs} with {allocator}"
 
 
 def positive(text: str) -> int:
@@ -109,45 +184,57 @@ def positive(text: str) -> int:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("workloads", nargs="*", metavar="WORKLOAD", help=f"{', '.join(STEPS)} (default: all)")
+    add("workloads", nargs="*", metavar="WORKLOAD", help=f"{', '.join(WORKLOADS)} (default: the first six)")
+    add("--checker", action="store_true", help="also time oprun under its checker")
+    add("--scaling", action="store_true", help="also time resnet50 and the FMA peak on one thread")
+    add("--all", action="store_true", help="every workload, --checker and --scaling")
+    add("--json", type=Path, metavar="FILE", help="write every round's figures")
+    add("--chart", type=Path, metavar="FILE", help="draw the speed-ups as SVG")
+    add("--from-json", type=Path, metavar="FILE", help="report on earlier figures, and time nothing")
     add("--build", type=Path, default=ROOT / "build", help="the folder that holds oprun")
-    add("--python", default=sys.executable, help="an interpreter that has PyTorch")
+    add("--python", default=sys.executable, help="an interpreter that has the peers")
     add("--threads", type=positive, default=len(os.sched_getaffinity(0)), help="default: all")
-    add("--rounds", type=positive, default=3, help="runs of each side (default: 3)")
-    add("--steps", type=positive, help="timed steps in one run")
+    add("--rounds", type=positive, help="turns of each side (default: 3, or 5 for short steps)")
+    add("--steps", type=positive, help="timed steps in one turn")
+    add("--avx2", action="store_true", help="hold oprun and PyTorch to AVX2")
     add("--compile", action="store_true", help="also try torch.compile")
     options = parser.parse_args()
     options.build = options.build.resolve()
-    for workload in options.workloads:
-        if workload not in STEPS:
-            parser.error(f"there is no workload '{workload}'; choose from {', '.join(STEPS)}")
+    options.checker |= options.all
+    options.scaling |= options.all
+    for name in options.workloads:
+        if name not in WORKLOADS:
+            parser.error(f"there is no workload '{name}'; choose from {', '.join(WORKLOADS)}")
+    usual = [name for name, workload in WORKLOADS.items() if options.all or not workload.is_extra]
+    options.workloads = options.workloads or usual
     return options
 
 
-def main() -> None:
-    options = parse_options()
-    our_version = run([str(options.build / "oprun"), "--version"]).splitlines()[0]
-    ask_version = (
-        "import importlib.metadata as m, sys\n"
-        "try: print(m.version('torch'))\n"
-        "except ImportError: sys.exit('PyTorch is missing; install it, or give --python')"
-    )
-    their_version = run([options.python, "-c", ask_version])
+def measure(options: argparse.Namespace) -> dict[str, Any]:
+    if options.avx2:
+        os.environ["OPRUN_ISA"] = "avx2"
     tcmalloc = ctypes.util.find_library("tcmalloc_minimal") or ctypes.util.find_library("tcmalloc")
+    rows: list[report.Row] = []
+    results = {"setting": describe_setting(options, tcmalloc), "threads": options.threads, "rows": rows}
+    for name in options.workloads:
+        with tempfile.TemporaryDirectory() as folder:
+            rows.append(Contest(name, options, Path(folder)).hold(peer_environment(options, tcmalloc)))
+        if options.json:  # after each row, so that a later failure loses nothing
+            options.json.write_text(json.dumps(results, indent=1) + "\n")
+    return results
 
-    rows = []
-    for workload in options.workloads or STEPS:
-        ours, *theirs = sides = contenders(workload, options, tcmalloc)
-        for number in range(1, options.rounds + 1):
-            times = ", ".join(f"{side.name} {side.measure():.2f} ms" for side in sides)
-            print(f"{workload}, round {number}: {times}", file=sys.stderr)
-        rows.append(table_row(workload, ours, min(theirs, key=Contender.median)))
 
-    allocator = tcmalloc or "the default allocator (libtcmalloc-minimal4 would make it faster)"
-    print(f"{processor()}, {options.threads} threads; median step of {options.rounds} rounds")
-    print(f"{our_version}; PyTorch {their_version} with {allocator}\n")
-    print_table(rows)
+def main() -> int:
+    options = parse_options()
+    try:
+        results = json.loads(options.from_json.read_text()) if options.from_json else measure(options)
+        print(report.as_text(results))
+        if options.chart:
+            options.chart.write_text(report.as_chart(results))
+    except OSError as error:
+        sys.exit(f"compare.py: {error}")
+    return int(any(map(report.shortfalls, results["rows"])))
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -1,4 +1,4 @@
-"""The benchmark's workloads in PyTorch. Each has a twin, graphs/bench/NAME.graph."""
+"""The benchmark's workloads in PyTorch. Each has a twin, NAME.graph, with its weights in this order."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -7,6 +7,9 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torchvision.models import mobilenet_v3_large, resnet18, resnet50
+
+Batch = tuple[Tensor, ...]
 
 
 def conv_bn(
@@ -39,35 +42,19 @@ class Multitask(nn.Module):
         return fine + coarse
 
 
-class Bottleneck(nn.Module):
-    def __init__(self, inputs: int, width: int, stride: int) -> None:
+class Classifier(nn.Module):
+    def __init__(self, body: nn.Module) -> None:
         super().__init__()
-        self.body = nn.Sequential(
-            *(conv_bn(inputs, width, 1), nn.ReLU(inplace=True)),
-            *(conv_bn(width, width, 3, stride), nn.ReLU(inplace=True)),
-            conv_bn(width, 4 * width, 1),
-        )
-        same = inputs == 4 * width and stride == 1
-        self.shortcut = nn.Identity() if same else conv_bn(inputs, 4 * width, 1, stride)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.body(x).add_(self.shortcut(x)).relu_()
-
-
-class ResNet50(nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        layers = [conv_bn(3, 64, 7, 2), nn.ReLU(inplace=True), nn.MaxPool2d(3, 2, padding=1)]
-        channels = 64
-        for width, blocks, stride in (64, 3, 1), (128, 4, 2), (256, 6, 2), (512, 3, 2):
-            for block in range(blocks):
-                layers.append(Bottleneck(channels, width, stride if block == 0 else 1))
-                channels = 4 * width
-        head = [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, 1000)]
-        self.layers = nn.Sequential(*layers, *head)
+        self.body = body
 
     def forward(self, image: Tensor, label: Tensor) -> Tensor:
-        return functional.cross_entropy(self.layers(image), label)
+        return functional.cross_entropy(self.body(image), label)
+
+
+def mobilenet_v3() -> nn.Module:
+    body = mobilenet_v3_large()
+    body.classifier[2] = nn.Identity()  # the two sides could not draw the same dropout
+    return Classifier(body)
 
 
 class SqueezeExciteBlock(nn.Module):
@@ -128,13 +115,11 @@ class RankNet(nn.Module):
 class Line(nn.Module):
     """The first of `others` is the target, and the rest are negatives."""
 
-    NODES = 1_000_000
-
-    def __init__(self) -> None:
+    def __init__(self, nodes: int) -> None:
         super().__init__()
         self.vertex, self.context = (
             nn.Embedding.from_pretrained(
-                torch.empty(self.NODES, 128).normal_(std=0.1), freeze=False, sparse=True
+                torch.empty(nodes, 128).normal_(std=0.1), freeze=False, sparse=True
             )
             for _ in range(2)
         )
@@ -149,29 +134,44 @@ def fused_sgd(weights: Iterable[Tensor]) -> torch.optim.Optimizer:
     return torch.optim.SGD(weights, lr=0.01, momentum=0.9, weight_decay=1e-4, fused=True)
 
 
-def images(shape: tuple[int, ...], *heads: int) -> Callable[[], tuple[Tensor, ...]]:
+def images(shape: tuple[int, ...], *heads: int) -> Callable[[], Batch]:
     return lambda: (torch.randn(shape), *(torch.randint(classes, shape[:1]) for classes in heads))
 
 
 @dataclass(frozen=True)
 class Workload:
-    network: Callable[[], nn.Module]  # takes a batch and gives the loss
-    batch: Callable[[], tuple[Tensor, ...]]
+    network: Callable[[], nn.Module]  # gives the loss
+    batch: Callable[[], Batch]  # the graph's inputs
     optimizer: Callable[[Iterable[Tensor]], torch.optim.Optimizer] = fused_sgd
+    arrange: Callable[..., Batch] = lambda *batch: batch  # makes them the network's; not timed
+    smaller: "Workload | None" = None  # for comparing losses, if the weights are too large
+
+
+def line(nodes: int, smaller: Workload | None = None) -> Workload:
+    return Workload(
+        lambda: Line(nodes),
+        lambda: tuple(torch.randint(nodes, shape) for shape in ((4096,), (4096,), (4096, 5))),
+        lambda weights: torch.optim.SparseAdam(list(weights), lr=0.01),
+        lambda source, target, noise: (source, torch.column_stack([target, noise])),
+        smaller,
+    )
 
 
 WORKLOADS = {
-    "multitask": Workload(Multitask, images((128, 1, 28, 28), 10)),
+    "multitask": Workload(
+        Multitask,
+        lambda: (255 * torch.rand(128, 1, 28, 28), torch.randint(10, (128,))),
+        arrange=lambda image, label: (image / 255, label),
+    ),
     "ranknet": Workload(
         RankNet,
-        lambda: (torch.randn(2 * 128, 100), torch.randint(2, (128, 1)).float()),
+        lambda: (*torch.randn(2, 128, 100), torch.randint(2, (128, 1)).float()),
         lambda weights: torch.optim.Adamax(weights, lr=5e-4, weight_decay=5e-5, foreach=True),
+        lambda left, right, label: (torch.cat([left, right]), label),
     ),
-    "line": Workload(
-        Line,
-        lambda: (torch.randint(Line.NODES, (4096,)), torch.randint(Line.NODES, (4096, 6))),
-        lambda weights: torch.optim.SparseAdam(list(weights), lr=0.01),
-    ),
-    "resnet50": Workload(ResNet50, images((16, 3, 224, 224), 1000)),
+    "line": line(1_000_000, smaller=line(10_000)),
+    "resnet50": Workload(lambda: Classifier(resnet50()), images((16, 3, 224, 224), 1000)),
     "se_resnext50": Workload(SeResNeXt50, images((16, 3, 224, 224), 10, 3)),
+    "resnet18": Workload(lambda: Classifier(resnet18()), images((24, 3, 160, 160), 1000)),
+    "mobilenet_v3": Workload(mobilenet_v3, images((16, 3, 224, 224), 1000)),
 }
