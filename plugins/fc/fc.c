@@ -53,7 +53,7 @@ static oprun_status grad_shape(const oprun_node *node, oprun_tensor *const *outp
         return oprun_fail(error, OPRUN_INVALID, "dy is %s, but the layer gives %s",
                           oprun_shape(dy).text, oprun_shape(&y).text);
     }
-    oprun_like(outputs[0], node->inputs[oprun_is_op(node, "fc_grad_input") ? FC_X : FC_WEIGHT]);
+    oprun_like(outputs[0], node->inputs[oprun_is_op(node, "fc_grad_weight") ? FC_WEIGHT : FC_X]);
     return OPRUN_OK;
 }
 
@@ -85,18 +85,19 @@ static oprun_status fc_gradient(oprun_builder *builder, const oprun_node *node,
     return OPRUN_OK;
 }
 
+static const oprun_port fc_inputs[] = {
+    {.name = "x", .types = OPRUN_FLOATS},
+    {.name = "weight", .types = OPRUN_FLOATS},
+    {.name = "bias", .types = OPRUN_FLOATS, .flags = OPRUN_PORT_OPTIONAL},
+    {0},
+};
+
 static const oprun_op fc_op = {
     .size = sizeof(oprun_op),
     .autocast = OPRUN_AUTOCAST_HALF,
     .name = "fc",
     .help = "fully connected layer: x [...,in] times the transpose of weight [out,in], plus bias",
-    .inputs =
-        (const oprun_port[]){
-            {.name = "x", .types = OPRUN_FLOATS},
-            {.name = "weight", .types = OPRUN_FLOATS},
-            {.name = "bias", .types = OPRUN_FLOATS, .flags = OPRUN_PORT_OPTIONAL},
-            {0},
-        },
+    .inputs = fc_inputs,
     .outputs = (const oprun_port[]){{.name = "y"}, {0}},
     .shape = fc_shape,
     .gradient = fc_gradient,
@@ -141,17 +142,50 @@ static const oprun_op grad_bias_op = {
     .shape = grad_bias_shape,
 };
 
-static const oprun_op *const ops[] = {&fc_op, &grad_input_op, &grad_weight_op, &grad_bias_op, NULL};
+static const oprun_op fc_relu_op = {
+    .size = sizeof(oprun_op),
+    .name = "fc_relu",
+    .inputs = fc_inputs,
+    .outputs = (const oprun_port[]){{.name = "y"}, {0}},
+    .shape = fc_shape,
+    .cost = kit_layer_cost,
+};
+
+/* The gradient of what a ReLU made x from: fc_grad_input, but 0 wherever x is not above 0. */
+static const oprun_op relu_grad_input_op = {
+    .size = sizeof(oprun_op),
+    .name = "relu_fc_grad_input",
+    .inputs =
+        (const oprun_port[]){
+            {.name = "x", .types = OPRUN_FLOATS},
+            {.name = "weight", .types = OPRUN_FLOATS},
+            {.name = "dy", .types = OPRUN_FLOATS},
+            {0},
+        },
+    .outputs = (const oprun_port[]){{.name = "dx"}, {0}},
+    .shape = grad_shape,
+    .cost = kit_layer_gradient_cost,
+};
+
+static const oprun_op *const ops[] = {
+    &fc_op, &grad_input_op, &grad_weight_op, &grad_bias_op, &fc_relu_op, &relu_grad_input_op, NULL,
+};
+
+static const oprun_fusion *const fusions[] = {&fc_relu_fusion, &fc_relu_grad_fusion, NULL};
 
 static const oprun_kernel *const kernels[] = {
     &fc_reference,
     &fc_grad_input_reference,
     &fc_grad_weight_reference,
     &fc_grad_bias_reference,
+    &fc_relu_reference,
+    &relu_fc_grad_input_reference,
     KIT_KERNELS(fc_fast),
     KIT_KERNELS(fc_grad_input_fast),
     KIT_KERNELS(fc_grad_weight_fast),
     KIT_KERNELS(fc_grad_bias_fast),
+    KIT_KERNELS(fc_relu_fast),
+    KIT_KERNELS(relu_fc_grad_input_fast),
     NULL,
 };
 
@@ -163,6 +197,7 @@ const oprun_plugin *oprun_plugin_entry(void) {
         .help = "the fully connected layer",
         .ops = ops,
         .kernels = kernels,
+        .fusions = fusions,
     };
     return &plugin;
 }

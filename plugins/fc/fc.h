@@ -3,7 +3,7 @@
 
 #include "kit/isa.h"
 
-/* fc, fc_grad_input and fc_grad_weight share their first two inputs. */
+/* All ops but fc_grad_bias share their first two inputs. */
 enum {
     FC_X = 0,
     FC_WEIGHT = 1,
@@ -15,10 +15,17 @@ extern const oprun_kernel fc_reference;
 extern const oprun_kernel fc_grad_input_reference;
 extern const oprun_kernel fc_grad_weight_reference;
 extern const oprun_kernel fc_grad_bias_reference;
+extern const oprun_kernel fc_relu_reference;
+extern const oprun_kernel relu_fc_grad_input_reference;
 
 KIT_DECLARE_KERNELS(fc_fast);
 KIT_DECLARE_KERNELS(fc_grad_input_fast);
 KIT_DECLARE_KERNELS(fc_grad_weight_fast);
 KIT_DECLARE_KERNELS(fc_grad_bias_fast);
+KIT_DECLARE_KERNELS(fc_relu_fast);
+KIT_DECLARE_KERNELS(relu_fc_grad_input_fast);
+
+extern const oprun_fusion fc_relu_fusion;
+extern const oprun_fusion fc_relu_grad_fusion;
 
 #endif

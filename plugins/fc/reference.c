@@ -68,6 +68,26 @@ static oprun_status run_grad_bias(const oprun_call *call, oprun_error *error) {
     return OPRUN_OK;
 }
 
+static oprun_status run_forward_relu(const oprun_call *call, oprun_error *error) {
+    OPRUN_TRY(run_forward(call, error));
+    for (int64_t at = 0; at < oprun_count(call->outputs[0]); at++) {
+        if (oprun_load(call->outputs[0], at) < 0) {
+            oprun_store(call->outputs[0], at, 0);
+        }
+    }
+    return OPRUN_OK;
+}
+
+static oprun_status run_relu_grad_input(const oprun_call *call, oprun_error *error) {
+    OPRUN_TRY(run_grad_input(call, error));
+    for (int64_t at = 0; at < oprun_count(call->outputs[0]); at++) {
+        if (oprun_load(call->inputs[FC_X], at) <= 0) {
+            oprun_store(call->outputs[0], at, 0);
+        }
+    }
+    return OPRUN_OK;
+}
+
 const oprun_kernel fc_reference = {KIT_REFERENCE_KERNEL("fc"), .run = run_forward};
 const oprun_kernel fc_grad_input_reference = {KIT_REFERENCE_KERNEL("fc_grad_input"),
                                               .run = run_grad_input};
@@ -75,3 +95,6 @@ const oprun_kernel fc_grad_weight_reference = {KIT_REFERENCE_KERNEL("fc_grad_wei
                                                .run = run_grad_weight};
 const oprun_kernel fc_grad_bias_reference = {KIT_REFERENCE_KERNEL("fc_grad_bias"),
                                              .run = run_grad_bias};
+const oprun_kernel fc_relu_reference = {KIT_REFERENCE_KERNEL("fc_relu"), .run = run_forward_relu};
+const oprun_kernel relu_fc_grad_input_reference = {KIT_REFERENCE_KERNEL("relu_fc_grad_input"),
+                                                   .run = run_relu_grad_input};

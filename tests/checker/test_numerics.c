@@ -140,6 +140,23 @@ START_TEST(fusion_hides_nothing) {
 }
 END_TEST
 
+/* The first row's product overflows to -inf, and relu turns that into 0. */
+START_TEST(a_fused_fc_hides_nothing) {
+    scratch_text("a.graph", "input x f32[batch, 1]\n"
+                            "param weight f32[1, 1] = 1e30\n"
+                            "product = fc(x, weight)\n"
+                            "loss = reduce_mean(relu(product) * 1e-30)\n"
+                            "data train(x) = npy([\"x.npy\"])\n"
+                            "train loss, batch=2, shuffle=false\n"
+                            "optimizer sgd(0)\n");
+    write_npy("x.npy", "<f4", "(2, 1)", (const float[]){-1e10f, 1}, 2 * sizeof(float));
+    ASSERT_CONTAINS(run_command("oprun dump a.graph --plan").output, "= fc_relu ");
+    json_t *finding = find_fault("a.graph --check");
+    ASSERT_BLAMES(finding, "inf", "forward", "product", "fc");
+    ASSERT_FIELD(finding, "op", "fc");
+}
+END_TEST
+
 static const struct {
     const char *name;
     const char *kind;
@@ -318,6 +335,7 @@ TCase *numerics_tests(void) {
     tcase_add_test(tests, the_first_in_graph_order_is_named_on_any_thread_count);
     tcase_add_test(tests, an_index_is_logical_whatever_the_layout);
     tcase_add_test(tests, fusion_hides_nothing);
+    tcase_add_test(tests, a_fused_fc_hides_nothing);
     tcase_add_loop_test(tests, an_example_shows_its_cause, 0, COUNT_OF(examples));
     tcase_add_loop_test(tests, a_formula_gets_its_cause, 0, COUNT_OF(formulas));
     tcase_add_test(tests, the_inputs_at_the_bad_element_are_given);

@@ -145,6 +145,43 @@ static const int large_fcs[][3] = {
     {9, 1700, 70}, {3, 900, 131}, {1700, 20, 33}, {7, 65, 1100}, {130, 128, 64}, {5, 4200, 64},
 };
 
+/* y0 = relu(fc(relu(x0), x1, x2)), with as many rows as the dot products take, a few strips, and a
+ * depth that is split in either direction. */
+static const int rectified_fcs[][3] = {{3, 37, 21}, {50, 70, 131}, {7, 801, 19}, {7, 19, 801}};
+
+START_TEST(relus_around_fc_fuse_and_keep_the_bits) {
+    uint64_t seed = 3;
+    op_job job = fc_job(rectified_fcs[_i][0], rectified_fcs[_i][1], rectified_fcs[_i][2], &seed);
+    job.op = NULL;
+    job.nodes = text_of("[{'op': 'relu', 'inputs': ['x0'], 'outputs': ['r']},"
+                        " {'op': 'fc', 'inputs': ['r', 'x1'%s], 'outputs': ['z']},"
+                        " {'op': 'relu', 'inputs': ['z'], 'outputs': ['y0']}]",
+                        job.inputs[2] ? ", 'x2'" : "");
+    oprun_store(job.inputs[0], 1, NAN);
+    EACH_VARIANT (variant) {
+        op_variant unfused = *variant;
+        unfused.unfused = true;
+        op_variant threaded = *variant;
+        threaded.threads = 3;
+        op_result apart = op_run(&job, &unfused);
+        op_result fused = op_run(&job, &threaded);
+        ck_assert(isnan(oprun_load(fused.outputs[0], 0)));
+        assert_same_bits(fused.outputs[0], apart.outputs[0], "y");
+        assert_same_bits(fused.gradients[0], apart.gradients[0], "dx");
+    }
+    const char *kernels = op_run(&job, OP_FAST).kernels;
+    ASSERT_CONTAINS(kernels, " fc_relu:fast ");
+    ASSERT_CONTAINS(kernels, " relu_fc_grad_input:fast ");
+
+    op_job wide = op_widened(&job);
+    op_result fused = op_run(&wide, OP_FAST);
+    op_result apart = op_run(&wide, OP_REFERENCE);
+    ASSERT_CONTAINS(fused.kernels, " fc_relu:reference ");
+    assert_same_bits(fused.outputs[0], apart.outputs[0], "y in f64");
+    assert_same_bits(fused.gradients[0], apart.gradients[0], "dx in f64");
+}
+END_TEST
+
 START_TEST(large_fc_layers_match_the_reference) {
     uint64_t seed = 3;
     op_job job = fc_job(large_fcs[_i][0], large_fcs[_i][1], large_fcs[_i][2], &seed);
@@ -260,6 +297,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, random_layers_match_the_reference);
     tcase_add_loop_test(tests, large_convolutions_match_the_reference, 0, COUNT(large_convs));
     tcase_add_loop_test(tests, large_fc_layers_match_the_reference, 0, COUNT(large_fcs));
+    tcase_add_loop_test(tests, relus_around_fc_fuse_and_keep_the_bits, 0, COUNT(rectified_fcs));
     tcase_add_test(tests, nan_and_inf_reach_only_what_they_touch);
     tcase_add_test(tests, narrow_groups_match_the_reference);
     tcase_add_test(tests, padding_does_not_multiply_an_infinite_weight);

@@ -34,7 +34,7 @@ typedef struct product {
     const oprun_call *call;
     const float *a;
     const float *b;
-    const float *bias;
+    gemm_ending ending;
 } product;
 
 /* One task's share; `c` is its corner of the output, or of its part in the workspace. */
@@ -175,6 +175,36 @@ static void multiply_by_dots(const product *work, const share *own) {
     }
 }
 
+/* Applies the ending's cuts to `rows` runs of `count` elements of C, and announces them. */
+static void finish(const product *work, int64_t first, int64_t count, int64_t rows) {
+    const float *gate = work->ending.gate;
+    bool relu = work->ending.relu;
+    float *c = work->call->outputs[0]->data;
+    int64_t stride = work->shape.columns;
+    ivec infinite = {0};
+    for (int64_t row = 0; row < rows && (relu || gate); row++) {
+        int64_t end = first + row * stride + count;
+        for (int64_t at = end - count; at < end; at += VEC_WIDTH) {
+            vec value = vec_load_upto(c + at, end - at);
+            /* Even an infinity that arrived as such must raise a flag, for the checker to see. */
+            infinite |= (ivec)(value * 0);
+            value = relu ? vec_relu(value) : value;
+            if (gate) {
+                value = vec_select(vec_load_upto(gate + at, end - at) <= 0, vec_splat(0), value);
+            }
+            vec_store_upto(c + at, value, end - at);
+        }
+    }
+    volatile ivec kept = infinite;
+    (void)kept;
+    oprun_wrote_rows(work->call, 0, first, count, rows, rows > 1 ? stride : count);
+}
+
+static void finish_range(const oprun_call *call, int64_t first, int64_t end, void *context) {
+    (void)call;
+    finish(context, first, end - first, 1);
+}
+
 static void multiply_share(void *context, int64_t index, void *scratch) {
     const product *work = context;
     const gemm_shape *shape = &work->shape;
@@ -187,7 +217,7 @@ static void multiply_share(void *context, int64_t index, void *scratch) {
     own.rows = kit_min(work->block_rows, shape->rows - own.row);
     own.columns = kit_min(GEMM_STRIP, shape->columns - own.column);
     own.depth = kit_min(work->part_depth, shape->depth - own.level);
-    own.bias = work->bias && part == 0 ? work->bias + own.column : NULL;
+    own.bias = work->ending.bias && part == 0 ? work->ending.bias + own.column : NULL;
     int64_t corner = (part * shape->rows + own.row) * shape->columns + own.column;
     float *parts = work->parts > 1 ? work->call->workspace : work->call->outputs[0]->data;
     own.c = parts + corner;
@@ -198,19 +228,19 @@ static void multiply_share(void *context, int64_t index, void *scratch) {
         multiply_by_panels(work, &own, scratch);
     }
     if (work->parts == 1) {
-        oprun_wrote_rows(work->call, 0, corner, own.columns, own.rows, shape->columns);
+        finish(work, corner, own.columns, own.rows);
     }
 }
 
 void gemm_product(const oprun_call *call, const gemm_shape *shape, const float *a, const float *b,
-                  const float *bias) {
+                  const gemm_ending *ending) {
     product work = product_of(shape);
     work.call = call;
     work.a = a;
     work.b = b;
-    work.bias = bias;
+    work.ending = ending ? *ending : (gemm_ending){0};
     call->parallel_for(call, work.parts * work.row_blocks * work.strips, multiply_share, &work);
     if (work.parts > 1) {
-        gemm_add_parts(call, work.parts);
+        gemm_add_parts_then(call, work.parts, finish_range, &work);
     }
 }

@@ -35,17 +35,34 @@ static void sum_rows(const float *matrix, int64_t rows, int64_t columns, int64_t
     }
 }
 
+typedef struct adding {
+    int64_t parts;
+    kit_range_task finish;
+    void *context;
+} adding;
+
 static void add_parts_range(const oprun_call *call, int64_t first, int64_t end, void *context) {
-    const int64_t *parts = context;
+    const adding *job = context;
     const oprun_tensor *total = call->outputs[0];
-    sum_rows((const float *)call->workspace + first, *parts, end - first, oprun_count(total),
+    sum_rows((const float *)call->workspace + first, job->parts, end - first, oprun_count(total),
              (float *)total->data + first);
+    job->finish(call, first, end, job->context);
+}
+
+void gemm_add_parts_then(const oprun_call *call, int64_t parts, kit_range_task finish,
+                         void *context) {
+    int64_t grain = kit_round_up(kit_divide_up(2 * KIT_GRAIN, parts), STRIP);
+    adding job = {parts, finish, context};
+    kit_for_ranges(call, oprun_count(call->outputs[0]), grain, add_parts_range, &job);
+}
+
+static void announce(const oprun_call *call, int64_t first, int64_t end, void *context) {
+    (void)context;
     oprun_wrote(call, 0, first, end - first);
 }
 
 void gemm_add_parts(const oprun_call *call, int64_t parts) {
-    int64_t grain = kit_round_up(kit_divide_up(2 * KIT_GRAIN, parts), STRIP);
-    kit_for_ranges(call, oprun_count(call->outputs[0]), grain, add_parts_range, &parts);
+    gemm_add_parts_then(call, parts, announce, NULL);
 }
 
 typedef struct column_sums {
