@@ -18,3 +18,10 @@ test_specs += {
     'depends': [oprun],
   },
 }
+test_specs += {
+  'machine': {
+    'sources': command_sources + cli_cgroup + files('test_machine.c'),
+    'dependencies': [kit_data],
+    'depends': [oprun],
+  },
+}

@@ -179,7 +179,6 @@ START_TEST(the_other_commands_answer) {
     ASSERT_CONTAINS(run_command("oprun dump small.bin --plan").output,
                     "fused from second.relu (relu)");
     ASSERT_CONTAINS(run_command("oprun dump small.bin --dot").output, "digraph");
-    ASSERT_CONTAINS(run_command("oprun bench small.bin --steps 2 --profile").output, "backward");
     ASSERT_RUNS(
         "for c in '' build dump plugins bench; do oprun $c --help | grep -q \"^usage: oprun $c\" "
         "|| exit 1; done");

@@ -2,6 +2,7 @@
 
 #include "core/base/path.h"
 #include "core/exec/executor.h"
+#include "tools/cli/cgroup.h"
 
 #include <limits.h>
 #include <sched.h>
@@ -23,43 +24,15 @@ static const char *find_line(const char *path, const char *key, char *line, int 
     return found ? found : "";
 }
 
-/* The least that `limit` gives for `file` in this process's cgroup and in all its ancestors. */
-static double cgroup_limit(const char *file, double (*limit)(const char *line)) {
-    char line[PATH_MAX];
-    char group[PATH_MAX];
-    double least = INFINITY;
-    snprintf(group, sizeof group, "%s/", find_line("/proc/self/cgroup", "0::", line, sizeof line));
-    for (char *slash = strrchr(group, '/'); slash; slash = strrchr(group, '/')) {
-        char path[PATH_MAX + 64];
-        *slash = '\0';
-        snprintf(path, sizeof path, "/sys/fs/cgroup%s/%s", group, file);
-        double found = limit(find_line(path, "", line, sizeof line));
-        least = found > 0 ? fmin(least, found) : least;
-    }
-    return least;
-}
-
-/* "QUOTA PERIOD" or "max PERIOD" */
-static double cores_of(const char *line) {
-    char *rest;
-    double quota = strtod(line, &rest);
-    return quota > 0 ? ceil(quota / strtod(rest, NULL)) : 0;
-}
-
-static double number_of(const char *line) {
-    return strtod(line, NULL);
-}
-
 static double kilobytes_in(const char *path, const char *key) {
     char line[256];
-    return number_of(find_line(path, key, line, sizeof line)) * 1024;
+    return strtod(find_line(path, key, line, sizeof line), NULL) * 1024;
 }
 
 size_t machine_free_memory(void) {
     double bytes =
         kilobytes_in("/proc/meminfo", "MemAvailable:") + kilobytes_in("/proc/meminfo", "SwapFree:");
-    bytes = fmin(bytes, cgroup_limit("memory.max", number_of) -
-                            kilobytes_in("/proc/self/status", "RssAnon:"));
+    bytes = fmin(bytes, cgroup_bytes("") - kilobytes_in("/proc/self/status", "RssAnon:"));
     struct rlimit own;
     if (getrlimit(RLIMIT_AS, &own) == 0 && own.rlim_cur != RLIM_INFINITY) {
         bytes = fmin(bytes, (double)own.rlim_cur - kilobytes_in("/proc/self/status", "VmSize:"));
@@ -72,8 +45,7 @@ int32_t machine_core_count(void) {
     long cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
                      ? CPU_COUNT(&allowed)
                      : sysconf(_SC_NPROCESSORS_ONLN);
-    return (int32_t)fmax(
-        1, fmin(fmin((double)cores, EXECUTOR_MAX_LANES), cgroup_limit("cpu.max", cores_of)));
+    return (int32_t)fmax(1, fmin(fmin((double)cores, EXECUTOR_MAX_LANES), ceil(cgroup_cores(""))));
 }
 
 /* getrusage() would also count the process that this one was forked from. */

@@ -1,5 +1,6 @@
 prefix = get_option('prefix')
-cli_sources = files(
+cli_cgroup = files('cgroup.c')
+cli_sources = cli_cgroup + files(
   'app.c', 'arguments.c', 'bench.c', 'census.c', 'checking.c', 'compute.c', 'console.c', 'crash.c',
   'curves.c', 'dump.c', 'export.c', 'fault.c', 'feeds.c', 'floors.c', 'machine.c', 'main.c',
   'peak.c', 'plugins.c', 'predict.c', 'profile.c', 'progress.c', 'replay.c', 'report.c', 'resume.c',
