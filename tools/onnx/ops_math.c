@@ -121,9 +121,10 @@ static void convert_cast(onnx_node *node, const char *op) {
     /* These two concern only the 8-bit floats. */
     attribute_int(node, "saturate", 1);
     attribute_text(node, "round_mode", "");
-    if (node->inputs[1] && type == 0) {
+    /* An earlier problem may be why the type is unknown. */
+    if (node->inputs[1] && type == 0 && node->job->problems.count == 0) {
         REFUSE(node, "the model does not declare the type of '%s'", node->inputs[1]->name);
-    } else if (type == 0 &&
+    } else if (!node->inputs[1] &&
                onnx_type_read(attribute_int(node, "to", 0), &type, &cause) != OPRUN_OK) {
         REFUSE(node, "%s", cause.message);
     }
