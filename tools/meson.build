@@ -1,3 +1,6 @@
 subdir('onnx')
 subdir('text')
 subdir('cli')
+if get_option('kernel_bench')
+  subdir('bench/kernels')
+endif
