@@ -214,6 +214,7 @@ static bool types_fit(const oprun_tensor *const *tensors, int32_t count, uint32_
 }
 
 bool kernel_accepts(const loaded_kernel *kernel, const oprun_node *node, oprun_needs *out_needs) {
+    out_needs->instance = kernel->plugin->instance;
     return types_fit(node->inputs, node->input_count, kernel->about.float_types) &&
            types_fit(node->outputs, node->output_count, kernel->about.float_types) &&
            (!kernel->about.query || kernel->about.query(node, out_needs));

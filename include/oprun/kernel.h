@@ -16,6 +16,7 @@ typedef struct oprun_needs {
     uint64_t scratch_bytes;   /* one block for each parallel_for task */
     int32_t *input_layouts;   /* the host inserts a copy where an input has another layout */
     int32_t *output_layouts;
+    const void *instance; /* from the host: the plugin's, so that its options can have a say */
 } oprun_needs;
 
 /* Where a run stands. Together with node->key it is all that random numbers may depend on. */

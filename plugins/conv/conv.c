@@ -1,4 +1,5 @@
 /* Convolution in one and two dimensions, as in PyTorch: the ops, their shapes and the gradient. */
+#include "choice.h"
 #include "geometry.h"
 #include "kernels.h"
 #include "kit/cost.h"
@@ -171,6 +172,9 @@ static const oprun_kernel *const kernels[] = {
     KIT_KERNELS(conv_narrow),
     KIT_KERNELS(conv_grad_input_narrow),
     KIT_KERNELS(conv_grad_weight_narrow),
+    KIT_KERNELS(conv_winograd),
+    KIT_KERNELS(conv_grad_input_winograd),
+    KIT_KERNELS(conv_grad_weight_winograd),
     NULL,
 };
 
@@ -182,6 +186,7 @@ const oprun_plugin *oprun_plugin_entry(void) {
         .help = "convolution with stride, padding, dilation and groups",
         .ops = ops,
         .kernels = kernels,
+        .init = conv_init,
     };
     return &plugin;
 }

@@ -10,6 +10,10 @@ enum {
     CONV_WEIGHT = 1,
     CONV_BIAS = 2,
     CONV_DY = 2,
+    /* conv_fused goes on where conv ends; see fused.h. */
+    CONV_PACKED,
+    CONV_TABLE,
+    CONV_RESIDUAL,
 };
 
 enum {
@@ -18,6 +22,7 @@ enum {
     CONV_DILATION,
     CONV_GROUPS,
     CONV_AUTO_PAD,
+    CONV_RELU, /* conv_fused only */
 };
 
 typedef struct conv_axis {
@@ -52,6 +57,22 @@ static inline int64_t conv_reach(const conv_axis *axis, int64_t output, int64_t 
 
 static inline int64_t conv_taps(const conv_geometry *shape) {
     return shape->height.taps * shape->width.taps;
+}
+
+/* Packed weights are [bundle][tap][depth][CONV_BUNDLE], where the depth runs over the channels
+ * that are summed over, and a bundle holds some of the others, filled up with zeros. A bundle is a
+ * cache line wide, so the one order suits every instruction set. */
+enum {
+    CONV_BUNDLE = 16,
+};
+
+static inline int64_t conv_bundles(int64_t channels) {
+    return (channels + CONV_BUNDLE - 1) / CONV_BUNDLE;
+}
+
+/* Where a column starts among bundles that are `step` apart. */
+static inline int64_t conv_column_offset(int64_t column, int64_t step) {
+    return column / CONV_BUNDLE * step + column % CONV_BUNDLE;
 }
 
 #endif

@@ -12,6 +12,13 @@ KIT_DECLARE_KERNELS(conv_fast);
 KIT_DECLARE_KERNELS(conv_grad_input_fast);
 KIT_DECLARE_KERNELS(conv_grad_weight_fast);
 KIT_DECLARE_KERNELS(conv_grad_bias_fast);
+KIT_DECLARE_KERNELS(conv_fused_fast);
+KIT_DECLARE_KERNELS(conv_pack_fast);
+
+KIT_DECLARE_KERNELS(conv_winograd);
+KIT_DECLARE_KERNELS(conv_grad_input_winograd);
+KIT_DECLARE_KERNELS(conv_grad_weight_winograd);
+KIT_DECLARE_KERNELS(conv_fused_winograd);
 
 KIT_DECLARE_KERNELS(conv_narrow);
 KIT_DECLARE_KERNELS(conv_grad_input_narrow);

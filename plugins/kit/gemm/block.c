@@ -1,7 +1,6 @@
 #include "block.h"
 
 enum {
-    LINE = 16, /* elements in a cache line */
     /* Lines fetched ahead, and the steps of depth between fetches: about what memory delivers. */
     FETCH_LINES = 4,
     FETCH_PERIOD = 4,
@@ -24,9 +23,10 @@ VEC_INLINE void fetch_some(gemm_upcoming *upcoming) {
     int64_t column = upcoming->column;
     GEMM_UNROLLED
     for (int line = 0; line < FETCH_LINES; line++) {
-        __builtin_prefetch(matrix->data + kit_min(column + line * LINE, matrix->columns - 1), 0, 2);
+        __builtin_prefetch(matrix->data + kit_min(column + line * GEMM_LINE, matrix->columns - 1),
+                           0, 2);
     }
-    upcoming->column = column + FETCH_LINES * LINE;
+    upcoming->column = column + FETCH_LINES * GEMM_LINE;
     if (upcoming->column < matrix->columns) {
         return;
     }
@@ -40,8 +40,17 @@ VEC_INLINE void fetch_some(gemm_upcoming *upcoming) {
     }
 }
 
+void gemm_fetch(gemm_upcoming *upcoming, int64_t lines) {
+    while (lines > 0 && upcoming->queue[0].rows > 0) {
+        lines -= kit_min(FETCH_LINES,
+                         kit_divide_up(upcoming->queue[0].columns - upcoming->column, GEMM_LINE));
+        fetch_some(upcoming);
+    }
+}
+
 VEC_INLINE void add_run(tile at, int height, int width, gemm_loop run, int64_t a_offset,
-                        const float *b, gemm_upcoming *upcoming, tile_sums sums) {
+                        const float *b, int64_t line_step, gemm_upcoming *upcoming,
+                        tile_sums sums) {
     int64_t b_offset = 0;
     int64_t left = run.count;
     do {
@@ -51,7 +60,8 @@ VEC_INLINE void add_run(tile at, int height, int width, gemm_loop run, int64_t a
         vec b_row[GEMM_TILE_VECTORS];
         GEMM_UNROLLED
         for (int v = 0; v < width; v++) {
-            b_row[v] = vec_load(b + b_offset + v * VEC_WIDTH);
+            int column = v * VEC_WIDTH;
+            b_row[v] = vec_load(b + b_offset + column / GEMM_LINE * line_step + column % GEMM_LINE);
         }
         GEMM_UNROLLED
         for (int row = 0; row < height; row++) {
@@ -111,7 +121,8 @@ VEC_INLINE void multiply_tile(const gemm_block *block, tile at, int height, int 
         int64_t b_offset = outer * depth[2].step;
         int64_t left = depth[1].count;
         do {
-            add_run(at, height, width, depth[0], a_offset, block->b + b_offset, upcoming, sums);
+            add_run(at, height, width, depth[0], a_offset, block->b + b_offset, block->b_line_step,
+                    upcoming, sums);
             a_offset += depth[1].a_step;
             b_offset += depth[1].step;
         } while (--left > 0);
@@ -217,6 +228,7 @@ static void multiply_rows(const gemm_block *block, const row_list *rows) {
 
 void gemm_multiply(const gemm_block *block) {
     gemm_block simple = *block;
+    simple.b_line_step = block->b_line_step != 0 ? block->b_line_step : GEMM_LINE;
     simplify(block->rows, simple.rows);
     simplify(block->depth, simple.depth);
     if (block->depth[0].count == 0) {

@@ -28,6 +28,7 @@ enum {
     /* The fewest columns worth a task, on any instruction set: several cache lines of each row. */
     GEMM_STRIP = 64,
     GEMM_LOOPS = 3,
+    GEMM_LINE = 16, /* elements in a cache line */
 };
 
 /* Steps are in elements. A count of 0 leaves a loop out. */
@@ -64,6 +65,25 @@ static inline void gemm_expect(gemm_upcoming *upcoming, gemm_matrix matrix) {
     }
 }
 
+/* Fetches this many lines of the queue at once, for work that has no inner loop to do it. */
+#define gemm_fetch KIT_NAME(gemm_fetch)
+void gemm_fetch(gemm_upcoming *upcoming, int64_t lines);
+
+static inline int64_t gemm_lines_expected(const gemm_upcoming *upcoming) {
+    int64_t lines = 0;
+    for (const gemm_matrix *matrix = upcoming->queue; matrix->rows > 0; matrix++) {
+        lines += matrix->rows * kit_divide_up(matrix->columns, GEMM_LINE);
+    }
+    return lines;
+}
+
+/* For what is needed at once: lines that are asked for together also arrive together. */
+static inline void gemm_fetch_now(gemm_matrix matrix) {
+    gemm_upcoming upcoming = {0};
+    gemm_expect(&upcoming, matrix);
+    gemm_fetch(&upcoming, INT64_MAX);
+}
+
 typedef struct gemm_block {
     const float *a;
     const float *b; /* each row is read in whole vectors: gemm_padded(columns) elements */
@@ -74,6 +94,8 @@ typedef struct gemm_block {
     bool accumulate;             /* adds to C; otherwise C is never read */
     const float *bias;           /* added to every row unless accumulating; may be NULL */
     gemm_upcoming *upcoming;     /* may be NULL */
+    /* Unless 0, a row of B lies in pieces of GEMM_LINE columns, this far apart. */
+    int64_t b_line_step;
 } gemm_block;
 
 /* Each element's terms are added in the order of the depth loops, whatever tile it falls in. */

@@ -80,14 +80,14 @@ const float *gemm_provide_panel(gemm_matrix source, int64_t rows, float *panel,
     return panel;
 }
 
-void gemm_pack_transposed(gemm_matrix source, int64_t piles, int64_t pile_stride, float *panel) {
-    int64_t width = gemm_padded(source.rows);
-    for (int64_t row = 0; row < source.rows; row += VEC_WIDTH) {
+static void deal_columns(gemm_matrix source, int64_t width, int64_t piles, int64_t pile_stride,
+                         float *panel) {
+    for (int64_t row = 0; row < width; row += VEC_WIDTH) {
         int64_t pile = 0;
         int64_t top = row;
         for (int64_t column = 0; column < source.columns; column += VEC_WIDTH) {
             vec square[VEC_WIDTH];
-            load_transposed(&source, row, column, square);
+            load_transposed(&source, kit_min(row, source.rows), column, square);
             GEMM_UNROLLED
             for (int i = 0; i < VEC_WIDTH; i++) {
                 if (column + i < source.columns) {
@@ -98,6 +98,14 @@ void gemm_pack_transposed(gemm_matrix source, int64_t piles, int64_t pile_stride
             }
         }
     }
+}
+
+void gemm_pack_transposed(gemm_matrix source, int64_t piles, int64_t pile_stride, float *panel) {
+    deal_columns(source, gemm_padded(source.rows), piles, pile_stride, panel);
+}
+
+void gemm_pack_lines(gemm_matrix source, int64_t piles, int64_t pile_stride, float *lines) {
+    deal_columns(source, GEMM_LINE, piles, pile_stride, lines);
 }
 
 void gemm_unpack_transposed(gemm_matrix panel, int64_t target_stride, float *target) {

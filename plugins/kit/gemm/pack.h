@@ -18,6 +18,10 @@ const float *gemm_provide_panel(gemm_matrix source, int64_t rows, float *panel,
 #define gemm_pack_transposed KIT_NAME(gemm_pack_transposed)
 void gemm_pack_transposed(gemm_matrix source, int64_t piles, int64_t pile_stride, float *panel);
 
+/* The same for at most GEMM_LINE rows, which are filled up to that many on any instruction set. */
+#define gemm_pack_lines KIT_NAME(gemm_pack_lines)
+void gemm_pack_lines(gemm_matrix source, int64_t piles, int64_t pile_stride, float *lines);
+
 /* Makes each column of a panel a row of `target`. */
 #define gemm_unpack_transposed KIT_NAME(gemm_unpack_transposed)
 void gemm_unpack_transposed(gemm_matrix panel, int64_t target_stride, float *target);

@@ -12,7 +12,7 @@ void *allocate(size_t bytes);
 /* Uniform in [-1, 1). */
 float *random_floats(int64_t count);
 
-/* The median time of repeated calls. */
+/* The best time of repeated calls: on a shared machine the others mostly measure the neighbours. */
 double seconds_of(void (*work)(void *context), void *context);
 
 /* A square convolution whose padding is half its kernel. */

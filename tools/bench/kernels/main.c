@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fnmatch.h>
 #include <getopt.h>
+#include <math.h>
 #include <omp.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -25,7 +26,7 @@ static const char usage[] =
 enum {
     HUGE_PAGE = 2 << 20,
     LEAST_RUNS = 5,
-    MOST_RUNS = 101,
+    MOST_RUNS = 100,
     MOST_LAYERS = 64,
 };
 
@@ -63,22 +64,18 @@ float *random_floats(int64_t count) {
     return values;
 }
 
-static int compare_times(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 double seconds_of(void (*work)(void *context), void *context) {
     work(context);
-    double times[MOST_RUNS];
-    int runs = 0;
-    for (double total = 0; runs < LEAST_RUNS || (total < 0.03 && runs < MOST_RUNS); runs++) {
+    double best = INFINITY;
+    double total = 0;
+    for (int runs = 0; runs < LEAST_RUNS || (total < 0.03 && runs < MOST_RUNS); runs++) {
         double start = omp_get_wtime();
         work(context);
-        times[runs] = omp_get_wtime() - start;
-        total += times[runs];
+        double seconds = omp_get_wtime() - start;
+        best = fmin(best, seconds);
+        total += seconds;
     }
-    qsort(times, runs, sizeof *times, compare_times);
-    return times[runs / 2];
+    return best;
 }
 
 static bool is_wanted(const options *asked, const char *name) {
@@ -114,7 +111,7 @@ static const oprun_plugin peak_plugin = {
 
 /* Measured anew for each row, since a machine's speed drifts. */
 static double peak_flops(const options *asked) {
-    float flop = 0x1p30f;
+    float flop = 0x1p26f * (float)omp_get_max_threads();
     oprun_tensor amount = {.size = sizeof amount, .type = OPRUN_F32, .data = &flop};
     const oprun_tensor *inputs[3] = {&amount};
     return flop / time_ours(asked->plugins, "peak", "{}", inputs, &amount).seconds;
@@ -284,8 +281,10 @@ static void add_layer(options *asked, const char *text) {
  * corrects this while it is loaded, so the program has to start again. */
 static void match_peers_to(const char *isa, char **arguments) {
     bool is_avx2 = strcmp(isa, "avx2") == 0;
-    if ((is_avx2 || strcmp(isa, "avx512") == 0) && !getenv("OPENBLAS_CORETYPE")) {
-        setenv("OPENBLAS_CORETYPE", is_avx2 ? "Haswell" : "SkylakeX", 1);
+    const char *core = is_avx2 ? "Haswell" : strcmp(isa, "avx512") == 0 ? "SkylakeX" : NULL;
+    const char *given = getenv("OPENBLAS_CORETYPE");
+    if (core && (!given || strcmp(given, core) != 0)) {
+        setenv("OPENBLAS_CORETYPE", core, 1);
         execv("/proc/self/exe", arguments);
         die("starting again", strerror(errno));
     }
@@ -295,11 +294,13 @@ static void match_peers_to(const char *isa, char **arguments) {
 }
 
 int main(int count, char **arguments) {
-    static const struct option known[] = {
-        {"alone", no_argument, NULL, 'a'},        {"error", no_argument, NULL, 'e'},
-        {"batch", required_argument, NULL, 'b'},  {"layer", required_argument, NULL, 'l'},
-        {"plugin", required_argument, NULL, 'p'}, {"help", no_argument, NULL, 'h'},
-        {0}};
+    static const struct option known[] = {{"alone", no_argument, NULL, 'a'},
+                                          {"error", no_argument, NULL, 'e'},
+                                          {"batch", required_argument, NULL, 'b'},
+                                          {"layer", required_argument, NULL, 'l'},
+                                          {"plugin", required_argument, NULL, 'p'},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {0}};
     options asked = {0};
     pool memory = {0};
     list folders = {0};

@@ -1,11 +1,11 @@
-/* A kernel that does nothing but multiply and add in registers: as many times, in each of the tasks,
- * as makes the FLOP that its input names. */
+/* A kernel that does nothing but multiply and add in registers: as many times, in each of the
+ * tasks, as makes the FLOP that its input names. */
 #include "kit/isa.h"
 #include "kit/vec.h"
 
 enum {
     CHAINS = 12, /* enough to cover the latency of every unit */
-    TASKS = 256,
+    TASKS = 128,
 };
 
 static void spin(void *context, int64_t index, void *scratch) {

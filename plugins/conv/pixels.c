@@ -1,0 +1,209 @@
+/* What comes before and after the products of pixels.h: packing the weights, and the fused ops. */
+#include "pixels.h"
+
+#include "kernels.h"
+#include "kit/bn_vec.h"
+#include "kit/gemm/pack.h"
+
+_Static_assert((int)CONV_BUNDLE == (int)GEMM_LINE, "gemm_multiply() reads bundles as lines");
+
+conv_pixels conv_pixels_of(const oprun_node *node) {
+    conv_geometry shape = conv_flat_geometry(node);
+    bool forward = !oprun_is_op(node, "conv_grad_input");
+    return (conv_pixels){
+        .shape = shape,
+        .side = forward ? CONV_OUTPUTS : CONV_INPUTS,
+        .depth = forward ? shape.in_channels : shape.out_channels,
+        .columns = forward ? shape.out_channels : shape.in_channels,
+        .height = forward ? shape.height.output : shape.height.input,
+        .width = forward ? shape.width.output : shape.width.input,
+    };
+}
+
+static const oprun_tensor *optional_input(const oprun_node *node, int32_t port) {
+    return port < node->input_count ? node->inputs[port] : NULL;
+}
+
+static const float *optional_floats(const oprun_node *node, int32_t port) {
+    const oprun_tensor *input = optional_input(node, port);
+    return input ? input->data : NULL;
+}
+
+static int64_t packed_count(const conv_pixels *job) {
+    return job->shape.groups * conv_bundles(job->columns) * conv_bundle_step(job);
+}
+
+void conv_pixels_needs(const oprun_node *node, oprun_needs *out_needs) {
+    conv_pixels job = conv_pixels_of(node);
+    int source = job.side == CONV_OUTPUTS ? CONV_X : CONV_DY;
+    out_needs->workspace_bytes =
+        optional_input(node, CONV_PACKED) ? 0 : packed_count(&job) * sizeof(float);
+    out_needs->input_layouts[CONV_X] = node->inputs[CONV_X]->layout;
+    out_needs->input_layouts[source] = conv_pixel_layout(node->inputs[source]);
+    if (optional_input(node, CONV_RESIDUAL)) {
+        out_needs->input_layouts[CONV_RESIDUAL] = conv_pixel_layout(node->inputs[CONV_RESIDUAL]);
+    }
+    out_needs->output_layouts[0] = OPRUN_CHANNELS_LAST;
+}
+
+typedef struct packing {
+    const conv_pixels *job;
+    const float *weights;
+    float *packed;
+} packing;
+
+/* A bundle of output channels: each is one whole filter. */
+static void pack_filters(const oprun_call *call, int64_t first, int64_t end, void *context) {
+    (void)call;
+    const packing *work = context;
+    const conv_pixels *job = work->job;
+    int64_t taps = conv_taps(&job->shape);
+    int64_t filter = job->depth * taps;
+    int64_t bundles = conv_bundles(job->columns);
+    for (int64_t bundle = first; bundle < end; bundle++) {
+        int64_t column = bundle % bundles * CONV_BUNDLE;
+        gemm_matrix filters = {work->weights + (bundle / bundles * job->columns + column) * filter,
+                               kit_min(CONV_BUNDLE, job->columns - column), filter, filter};
+        gemm_pack_lines(filters, taps, conv_tap_step(job),
+                        work->packed + bundle * conv_bundle_step(job));
+    }
+}
+
+/* One filter, which is one level of the depth in every bundle of input channels. Its taps are
+ * numbered from the far end. */
+static void pack_level(const conv_pixels *job, const float *filter, float *packed) {
+    int64_t taps = conv_taps(&job->shape);
+    for (int64_t column = 0; column < job->columns; column += CONV_BUNDLE) {
+        int64_t count = kit_min(CONV_BUNDLE, job->columns - column);
+        if (taps == 1 && count == CONV_BUNDLE) {
+            memcpy(packed, filter + column, CONV_BUNDLE * sizeof(float));
+        } else {
+            gemm_pack_lines((gemm_matrix){filter + column * taps, count, taps, taps}, taps,
+                            -conv_tap_step(job), packed + (taps - 1) * conv_tap_step(job));
+        }
+        packed += conv_bundle_step(job);
+    }
+}
+
+static void pack_levels(const oprun_call *call, int64_t first, int64_t end, void *context) {
+    (void)call;
+    const packing *work = context;
+    const conv_pixels *job = work->job;
+    int64_t per_group = conv_bundles(job->columns) * conv_bundle_step(job);
+    for (int64_t level = first; level < end; level++) {
+        pack_level(job, work->weights + level * job->columns * conv_taps(&job->shape),
+                   work->packed + level / job->depth * per_group +
+                       level % job->depth * CONV_BUNDLE);
+    }
+}
+
+static void pack(const oprun_call *call, const conv_pixels *job, const float *weights,
+                 float *out_packed) {
+    packing work = {job, weights, out_packed};
+    bool forward = job->side == CONV_OUTPUTS;
+    int64_t items = job->shape.groups * (forward ? conv_bundles(job->columns) : job->depth);
+    int64_t grain = kit_divide_up(KIT_GRAIN, packed_count(job) / items);
+    kit_for_ranges(call, items, forward ? grain : kit_max(grain, 32),
+                   forward ? pack_filters : pack_levels, &work);
+}
+
+float *conv_pixels_begin(const oprun_call *call, conv_pixels *out_job) {
+    const oprun_node *node = call->node;
+    conv_pixels job = conv_pixels_of(node);
+    bool forward = job.side == CONV_OUTPUTS;
+    float *workspace = call->workspace;
+    job.call = call;
+    job.source = call->inputs[forward ? CONV_X : CONV_DY]->data;
+    job.target = call->outputs[0]->data;
+    job.bias = forward ? optional_floats(node, CONV_BIAS) : NULL;
+    job.table = optional_floats(node, CONV_TABLE);
+    job.residual = optional_floats(node, CONV_RESIDUAL);
+    job.relu = oprun_is_op(node, "conv_fused") && call->attrs[CONV_RELU].integer;
+    job.packed = optional_floats(node, CONV_PACKED);
+    if (!job.packed) {
+        pack(call, &job, call->inputs[CONV_WEIGHT]->data, workspace);
+        job.packed = workspace;
+        workspace += packed_count(&job);
+    }
+    *out_job = job;
+    return workspace;
+}
+
+/* One vector of channels, down the pixels. Returns zero, unless ReLU met a NaN or inf. */
+VEC_INLINE vec finish_vectors(const conv_pixels *job, conv_range pixels, int64_t channel,
+                              int64_t left) {
+    int64_t stride = job->columns;
+    float *target = job->target + pixels.first * stride + channel;
+    const float *residual = job->residual ? job->residual + pixels.first * stride + channel : NULL;
+    bool has_bn = job->table;
+    bool has_relu = job->relu;
+    kit_bn_lanes bn = has_bn ? kit_bn_load(job->table, stride, channel, left) : (kit_bn_lanes){0};
+    ivec probe = {0};
+    for (int64_t at = 0; at < pixels.count * stride; at += stride) {
+        vec y = vec_load_upto(target + at, left);
+        y = has_bn ? kit_bn_apply(bn, y) : y;
+        y = residual ? y + vec_load_upto(residual + at, left) : y;
+        if (has_relu) {
+            probe |= (ivec)(y * 0);
+            y = vec_relu(y);
+        }
+        vec_store_upto(target + at, y, left);
+    }
+    return (vec)probe;
+}
+
+/* The steps round as the kernels of the ops that they stand for do. */
+static void apply_fused(const conv_pixels *job, conv_range pixels, conv_range channels) {
+    enum {
+        SOME_PIXELS = 8, /* which stay in L1 whatever their stride */
+    };
+    int64_t end = channels.first + channels.count;
+    vec probe = {0};
+    for (int64_t done = 0; done < pixels.count; done += SOME_PIXELS) {
+        conv_range some = {pixels.first + done, kit_min(SOME_PIXELS, pixels.count - done)};
+        int64_t channel = channels.first;
+        for (; channel + VEC_WIDTH <= end; channel += VEC_WIDTH) {
+            probe += finish_vectors(job, some, channel, VEC_WIDTH);
+        }
+        if (channel < end) {
+            probe += finish_vectors(job, some, channel, end - channel);
+        }
+    }
+    /* ReLU hides a -inf, but its product with zero raises the flag that the checker looks for. */
+    volatile vec kept = probe;
+    (void)kept;
+}
+
+void conv_pixels_finish(const conv_pixels *job, conv_range pixels, conv_range channels) {
+    if (job->table || job->residual || job->relu) {
+        apply_fused(job, pixels, channels);
+    }
+    int64_t stride = job->shape.groups * job->columns;
+    if (channels.count == stride) {
+        oprun_wrote(job->call, 0, pixels.first * stride, pixels.count * stride);
+    } else {
+        oprun_wrote_rows(job->call, 0, pixels.first * stride + channels.first, channels.count,
+                         pixels.count, stride);
+    }
+}
+
+static bool query_pack(const oprun_node *node, oprun_needs *out_needs) {
+    (void)out_needs;
+    return oprun_count(node->inputs[0]) > 0;
+}
+
+static oprun_status run_pack(const oprun_call *call, oprun_error *error) {
+    (void)error;
+    const oprun_tensor *weight = call->inputs[0];
+    conv_pixels job = {
+        .shape = {.groups = 1, .height.taps = 1, .width.taps = oprun_span(weight, 2, weight->rank)},
+        .side = CONV_OUTPUTS,
+        .depth = weight->dims[1],
+        .columns = weight->dims[0],
+    };
+    pack(call, &job, weight->data, call->outputs[0]->data);
+    return OPRUN_OK;
+}
+
+const oprun_kernel KIT_NAME(conv_pack_fast) = {KIT_FAST_KERNEL("conv_pack"), .query = query_pack,
+                                               .run = run_pack};
