@@ -39,9 +39,22 @@ oprun = executable(
   c_args: cli_defines,
   link_with: cli_peak_loops,
   include_directories: plugin_include,
-  dependencies: [core, text_compiler, onnx_converter, kit_data],
+  dependencies: [core, graph_sources, onnx_converter, kit_data],
   install: true,
 )
+
+# Likewise. Its version follows include/oprun/oprun.h, which only ever grows.
+liboprun = shared_library(
+  'oprun', library_sources,
+  c_args: library_defines,
+  dependencies: graph_sources,
+  gnu_symbol_visibility: 'hidden',
+  link_args: '-Wl,--exclude-libs,ALL',
+  version: '1.0.0',
+  install: true,
+)
+liboprun_dep = declare_dependency(link_with: liboprun, include_directories: public_include)
+subdir('examples/embed')
 
 check = dependency('check', include_type: 'system', required: get_option('tests'))
 if check.found()

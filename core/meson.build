@@ -10,8 +10,10 @@ core_dependencies = [
 core_library = static_library(
   'oprun_core',
   files(
+    'base/cgroup.c',
     'base/error.c',
     'base/file.c',
+    'base/machine.c',
     'base/memory.c',
     'base/names.c',
     'base/path.c',

@@ -1,5 +1,6 @@
 subdir('onnx')
 subdir('text')
+subdir('embed')
 subdir('cli')
 if get_option('kernel_bench')
   subdir('bench/kernels')

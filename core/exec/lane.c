@@ -104,7 +104,12 @@ static void run_unless_failed(lane *self, plan_task *task) {
     }
     task->lane = self;
     oprun_error error;
-    oprun_status status = task_run(runner->plugins, task, &error);
+    const plan *work = runner->work;
+    bool is_cancelled = work->cancellation && task->call.index <= work->gate_index &&
+                        atomic_load(work->cancellation);
+    oprun_status status = is_cancelled
+                              ? oprun_fail(&error, OPRUN_CANCELLED, "the job was cancelled")
+                              : task_run(runner->plugins, task, &error);
     if (status != OPRUN_OK) {
         uv_mutex_lock(&runner->lock);
         if (task->call.index <= atomic_load(&runner->last_task)) {

@@ -15,13 +15,17 @@ carried_kind carried_kind_of(const char *name) {
     return CARRIED_NOTHING;
 }
 
+const char *carried_name(pool *memory, carried_kind kind, const char *owner) {
+    return pool_format(memory, "%s%s", prefixes[kind], owner);
+}
+
 const char *carried_owner(const char *name) {
     return strchr(strchr(name, '/') + 1, '/') + 1;
 }
 
 oprun_status carried_find(graph *target, carried_kind kind, const char *owner,
                           graph_value **out_value, oprun_error *error) {
-    const char *name = pool_format(&target->pool, "%s%s", prefixes[kind], owner);
+    const char *name = carried_name(&target->pool, kind, owner);
     *out_value = name ? graph_find(target, name) : NULL;
     return name ? OPRUN_OK : no_memory(error);
 }
@@ -30,7 +34,7 @@ oprun_status carried_input(graph *target, carried_kind kind, const char *owner,
                            const graph_value *like, graph_value **out_value, oprun_error *error) {
     oprun_tensor input = like->tensor;
     input.batch_axis = OPRUN_NO_AXIS;
-    if (!(input.name = pool_format(&target->pool, "%s%s", prefixes[kind], owner))) {
+    if (!(input.name = carried_name(&target->pool, kind, owner))) {
         return no_memory(error);
     }
     if ((*out_value = graph_find(target, input.name))) {

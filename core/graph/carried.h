@@ -18,6 +18,8 @@ typedef enum carried_kind {
 } carried_kind;
 
 carried_kind carried_kind_of(const char *name);
+/* NULL if memory is refused. */
+const char *carried_name(pool *memory, carried_kind kind, const char *owner);
 /* The OWNER in the name of a carried value. */
 const char *carried_owner(const char *name);
 

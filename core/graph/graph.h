@@ -78,6 +78,12 @@ static inline graph_node *node_of(const oprun_node *about) {
     return (graph_node *)about;
 }
 
+/* False if attributes were computed from other data than this. */
+static inline bool value_is_as_known(const graph_value *value, const void *data) {
+    size_t bytes = value->known ? oprun_bytes(&value->tensor) : 0;
+    return bytes == 0 || memcmp(value->known, data, bytes) == 0;
+}
+
 /* NULL if memory is refused. */
 graph *graph_create(const registry *plugins, int32_t mode);
 void graph_destroy(graph *target);

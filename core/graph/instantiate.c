@@ -371,9 +371,8 @@ static bool names_have(const json_t *names, const char *name) {
     return false;
 }
 
-oprun_status model_missing_input(const model *source, const char *split, const char *name,
+oprun_status model_missing_input(const model *source, const json_t *given, const char *name,
                                  const char **out_input, oprun_error *error) {
-    const json_t *data = json_object_get(json_object_get(source->document, "data"), split);
     const list wanted = {(void **)&name, 1, 1};
     walk state = {.request = &(instantiation){.source = source, .wanted = &wanted}};
     oprun_status status = index_document(&state, error);
@@ -383,7 +382,7 @@ oprun_status model_missing_input(const model *source, const char *split, const c
     *out_input = NULL;
     LIST_EACH (definition, entry, &state.definitions) {
         if (!*out_input && entry->kind == DEFINES_INPUT && entry->is_needed &&
-            !names_have(json_object_get(data, "inputs"), entry->name)) {
+            !names_have(given, entry->name)) {
             *out_input = entry->name;
         }
     }

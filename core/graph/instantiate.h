@@ -22,8 +22,8 @@ typedef struct instantiation {
 /* Afterwards graph_find() knows every wanted name. */
 oprun_status graph_instantiate(graph *target, const instantiation *request, oprun_error *error);
 
-/* An input that the value `name` needs and the data of `split` does not fill, or NULL. */
-oprun_status model_missing_input(const model *source, const char *split, const char *name,
+/* An input that the value `name` needs and the array `given` does not name, or NULL. */
+oprun_status model_missing_input(const model *source, const json_t *given, const char *name,
                                  const char **out_input, oprun_error *error);
 
 /* Looks up the op and attributes of a node, an initialiser, an optimizer or an average. */

@@ -48,8 +48,9 @@ static oprun_status add_task(plan *work, graph_node *node, oprun_error *error) {
     if (node->needs.scratch_bytes > work->scratch_bytes) {
         work->scratch_bytes = node->needs.scratch_bytes;
     }
-    if (node->is_barrier && (work->flags & PLAN_DRY)) {
-        work->last_task = node->mark;
+    if (node->is_barrier) {
+        work->gate_index = node->mark;
+        work->last_task = work->flags & PLAN_DRY ? node->mark : work->last_task;
     }
     return node->kernel->about.create ? create_state(work->graph->plugins, task, error) : OPRUN_OK;
 }
@@ -82,7 +83,7 @@ oprun_status plan_create(graph *source, uint32_t flags, plan **out_plan, oprun_e
     }
     work->graph = source;
     work->flags = flags;
-    work->last_task = INT32_MAX;
+    work->last_task = work->gate_index = INT32_MAX;
     oprun_status status = run_passes(work, flags, error);
     if (status != OPRUN_OK) {
         plan_destroy(work);
@@ -115,6 +116,20 @@ void plan_destroy(plan *work) {
     graph_destroy(work->graph);
     free(work->kept);
     free(work);
+}
+
+bool plan_fits(const plan *work, const oprun_tensor *const *feeds, int32_t feed_count) {
+    bool fits = work->inputs.count == feed_count;
+    for (int32_t i = 0; fits && i < feed_count; i++) {
+        const graph_value *input = ((const plan_buffer *)work->inputs.items[i])->external;
+        fits = strcmp(input->tensor.name, feeds[i]->name) == 0 &&
+               input->tensor.type == feeds[i]->type && oprun_same_shape(&input->tensor, feeds[i]) &&
+               value_is_as_known(input, feeds[i]->data);
+    }
+    LIST_EACH (plan_buffer, variable, &work->variables) {
+        fits &= value_is_as_known(variable->external, variable->external->tensor.data);
+    }
+    return fits;
 }
 
 void plan_bind_buffer(const plan_buffer *buffer, void *data) {

@@ -64,7 +64,9 @@ typedef struct plan {
     size_t kept_bytes;
     bool is_warm; /* `kept` is up to date */
     bool writes_variables;
-    int32_t last_task; /* the index at which a run ends */
+    int32_t last_task;               /* the index at which a run ends */
+    int32_t gate_index;              /* the same as last_task if there is no gate */
+    const atomic_bool *cancellation; /* optional: while true, no task up to the gate starts */
 
     /* Set by a run that failed. */
     const plan_task *failed_task; /* NULL if no node did */
@@ -85,6 +87,10 @@ void plan_destroy(plan *work);
 
 /* The first call also allocates the plan's own block. */
 oprun_status plan_bind_arena(plan *work, char *arena, oprun_error *error);
+/* Whether it was made for feeds of these names and shapes and, where they give attributes, values.
+ */
+bool plan_fits(const plan *work, const oprun_tensor *const *feeds, int32_t feed_count);
+
 void plan_bind_buffer(const plan_buffer *buffer, void *data);
 
 /* Valid until any plan that shares the arena runs. Results are in plain layout. */

@@ -194,12 +194,13 @@ static oprun_status parse_progress(json_t *stored, model_progress *out_progress,
     return OPRUN_OK;
 }
 
-oprun_status model_load(const char *path, model **out_model, oprun_error *error) {
+static oprun_status take_file(safetensors_file file, const char *path, model **out_model,
+                              oprun_error *error) {
     tensor_set set = {0};
     json_t *metadata = NULL;
     json_t *parts[KEY_COUNT] = {0};
     model_progress progress;
-    oprun_status status = safetensors_read(path, &set, &metadata, error);
+    oprun_status status = safetensors_take(file, path, &set, &metadata, error);
     if (status != OPRUN_OK) {
         goto cleanup;
     }
@@ -224,6 +225,19 @@ cleanup:
     json_decref(metadata);
     tensor_set_clear(&set);
     return status;
+}
+
+oprun_status model_load(const char *path, model **out_model, oprun_error *error) {
+    safetensors_file file;
+    OPRUN_TRY(safetensors_open(path, &file, error));
+    return take_file(file, path, out_model, error);
+}
+
+oprun_status model_load_memory(const void *bytes, size_t byte_count, const char *name,
+                               model **out_model, oprun_error *error) {
+    safetensors_file file;
+    OPRUN_TRY(safetensors_open_memory(bytes, byte_count, name, &file, error));
+    return take_file(file, name, out_model, error);
 }
 
 /* Takes the reference to `value`. */

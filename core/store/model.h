@@ -33,6 +33,9 @@ oprun_status model_create(json_t *document, const char *path, model **out_model,
 void model_destroy(model *source);
 
 oprun_status model_load(const char *path, model **out_model, oprun_error *error);
+/* `name` stands for the path, as if of a file in the working folder. */
+oprun_status model_load_memory(const void *bytes, size_t byte_count, const char *name,
+                               model **out_model, oprun_error *error);
 oprun_status model_save(const model *source, const char *path, oprun_error *error);
 
 /* The type that "f32", "f16" or "bf16" names; 0 for any other word. */
@@ -65,6 +68,12 @@ const char *model_origin(const model *source, const json_t *part);
 
 /* The entry with this "name" in the section "inputs" or "variables", or NULL. */
 json_t *model_declared(const model *source, const char *section, const char *name);
+
+/* The names of the inputs that the data of a split fills; NULL if there is no such data. */
+static inline json_t *model_data_inputs(const model *source, const char *split) {
+    return json_object_get(json_object_get(json_object_get(source->document, "data"), split),
+                           "inputs");
+}
 
 static inline const char *json_text_at(const json_t *object, const char *key) {
     const char *text = json_string_value(json_object_get(object, key));

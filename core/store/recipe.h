@@ -40,6 +40,27 @@ typedef struct recipe {
 
 oprun_status recipe_read(const model *source, recipe *out_recipe, oprun_error *error);
 
+/* a * b + c, or as much as fits. */
+static inline int64_t saturating(int64_t a, int64_t b, int64_t c) {
+    int64_t result;
+    bool overflows =
+        __builtin_mul_overflow(a, b, &result) || __builtin_add_overflow(result, c, &result);
+    return overflows ? INT64_MAX : result;
+}
+
+/* How many of `steps` finished ones came after the start of averaging; negative before it. */
+static inline int64_t recipe_steps_averaged(const recipe *settings, int64_t steps,
+                                            int64_t steps_per_epoch) {
+    return steps -
+           saturating(settings->average_start_epoch, steps_per_epoch, settings->average_start_step);
+}
+
+static inline bool recipe_averages_after(const recipe *settings, int64_t steps,
+                                         int64_t steps_per_epoch) {
+    int64_t since = recipe_steps_averaged(settings, steps, steps_per_epoch);
+    return settings->averages && since > 0 && since % settings->average_every == 0;
+}
+
 static inline json_t *recipe_part(const model *source, const char *key) {
     return json_object_get(json_object_get(source->document, "recipe"), key);
 }

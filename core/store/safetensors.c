@@ -134,12 +134,8 @@ static oprun_status parse_entries(safetensors_file *file, json_int_t data_bytes,
     return OPRUN_OK;
 }
 
-static oprun_status read_header(pool *scratch, FILE *file, json_t **out_header,
+static oprun_status read_header(pool *scratch, FILE *file, int64_t file_bytes, json_t **out_header,
                                 json_int_t *out_data_bytes, oprun_error *error) {
-    struct stat about;
-    if (fstat(fileno(file), &about) != 0 || !S_ISREG(about.st_mode)) {
-        return oprun_fail(error, OPRUN_INVALID, "it is not a regular file");
-    }
     uint64_t length;
     OPRUN_TRY(read_exactly(file, &length, sizeof length, error));
     if (length > longest_header) {
@@ -148,11 +144,11 @@ static oprun_status read_header(pool *scratch, FILE *file, json_t **out_header,
                           "bytes, and the limit is 100 MB",
                           (unsigned long long)length);
     }
-    *out_data_bytes = about.st_size - (json_int_t)(sizeof length + length);
+    *out_data_bytes = file_bytes - (json_int_t)(sizeof length + length);
     if (*out_data_bytes < 0) {
         return oprun_fail(error, OPRUN_INVALID,
                           "the file is truncated: its header needs %llu bytes, and it holds %lld",
-                          (unsigned long long)(sizeof length + length), (long long)about.st_size);
+                          (unsigned long long)(sizeof length + length), (long long)file_bytes);
     }
     char *text = pool_allocate(scratch, length, 1);
     if (!text) {
@@ -171,14 +167,13 @@ static oprun_status read_header(pool *scratch, FILE *file, json_t **out_header,
     return OPRUN_OK;
 }
 
-oprun_status safetensors_open(const char *path, safetensors_file *out_file, oprun_error *error) {
-    *out_file = (safetensors_file){.stream = fopen(path, "rbe")};
-    if (!out_file->stream) {
-        return oprun_fail(error, OPRUN_INVALID, "cannot open %s: %s", path, strerror(errno));
-    }
+/* Takes the stream, also on failure. */
+static oprun_status open_stream(FILE *stream, int64_t file_bytes, const char *path,
+                                safetensors_file *out_file, oprun_error *error) {
+    *out_file = (safetensors_file){.stream = stream};
     json_int_t data_bytes = 0;
     oprun_status status =
-        read_header(&out_file->pool, out_file->stream, &out_file->header, &data_bytes, error);
+        read_header(&out_file->pool, stream, file_bytes, &out_file->header, &data_bytes, error);
     if (status == OPRUN_OK) {
         status = parse_entries(out_file, data_bytes, error);
     }
@@ -187,6 +182,26 @@ oprun_status safetensors_open(const char *path, safetensors_file *out_file, opru
         safetensors_close(out_file);
     }
     return status;
+}
+
+oprun_status safetensors_open(const char *path, safetensors_file *out_file, oprun_error *error) {
+    FILE *stream = fopen(path, "rbe");
+    if (!stream) {
+        return oprun_fail(error, OPRUN_INVALID, "cannot open %s: %s", path, strerror(errno));
+    }
+    struct stat about;
+    if (fstat(fileno(stream), &about) != 0 || !S_ISREG(about.st_mode)) {
+        fclose(stream);
+        return oprun_fail(error, OPRUN_INVALID, "%s: it is not a regular file", path);
+    }
+    return open_stream(stream, about.st_size, path, out_file, error);
+}
+
+oprun_status safetensors_open_memory(const void *bytes, size_t byte_count, const char *name,
+                                     safetensors_file *out_file, oprun_error *error) {
+    FILE *stream = fmemopen((void *)bytes, byte_count, "rb");
+    return stream ? open_stream(stream, (int64_t)byte_count, name, out_file, error)
+                  : no_memory(error);
 }
 
 oprun_status safetensors_next(safetensors_file *file, void *out_data, size_t bytes,
@@ -220,10 +235,8 @@ static oprun_status load_entry(safetensors_file *file, const safetensors_entry *
     return safetensors_next(file, tensor->data, oprun_bytes(tensor), error);
 }
 
-oprun_status safetensors_read(const char *path, tensor_set *set, json_t **out_metadata,
-                              oprun_error *error) {
-    safetensors_file file;
-    OPRUN_TRY(safetensors_open(path, &file, error));
+oprun_status safetensors_take(safetensors_file file, const char *path, tensor_set *set,
+                              json_t **out_metadata, oprun_error *error) {
     oprun_status status = OPRUN_OK;
     for (size_t i = 0; i < file.entry_count && status == OPRUN_OK; i++) {
         status = load_entry(&file, &file.entries[i], set, error);
@@ -238,6 +251,13 @@ oprun_status safetensors_read(const char *path, tensor_set *set, json_t **out_me
     }
     safetensors_close(&file);
     return status;
+}
+
+oprun_status safetensors_read(const char *path, tensor_set *set, json_t **out_metadata,
+                              oprun_error *error) {
+    safetensors_file file;
+    OPRUN_TRY(safetensors_open(path, &file, error));
+    return safetensors_take(file, path, set, out_metadata, error);
 }
 
 /* Wide types first keeps every tensor aligned for readers that map the file; then by name, so that

@@ -28,6 +28,9 @@ typedef struct safetensors_file {
 /* Reads the header and checks it against the file's size. Errors name the file, and leave nothing
  * to close. */
 oprun_status safetensors_open(const char *path, safetensors_file *out_file, oprun_error *error);
+/* The same for bytes that outlive the file; `name` is for messages. */
+oprun_status safetensors_open_memory(const void *bytes, size_t byte_count, const char *name,
+                                     safetensors_file *out_file, oprun_error *error);
 /* The next bytes of the tensors, which follow one another with no gap. */
 oprun_status safetensors_next(safetensors_file *file, void *out_data, size_t bytes,
                               oprun_error *error);
@@ -37,6 +40,10 @@ void safetensors_close(safetensors_file *file);
  * empty, for the caller to release. Errors name the file. */
 oprun_status safetensors_read(const char *path, tensor_set *set, json_t **out_metadata,
                               oprun_error *error);
+
+/* The same for a file that has just been opened, which it closes. */
+oprun_status safetensors_take(safetensors_file file, const char *path, tensor_set *set,
+                              json_t **out_metadata, oprun_error *error);
 
 /* Replaces `path` atomically. `metadata` is an object of strings, or NULL. */
 oprun_status safetensors_write(const char *path, const tensor_set *set, const json_t *metadata,

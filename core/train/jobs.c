@@ -99,7 +99,8 @@ static oprun_status build_job(session *run, const session_request *request, grap
     }
     OPRUN_TRY(list_wanted(target, run->model, request, &wanted, error));
     OPRUN_TRY(graph_instantiate(target, &forward, error));
-    if (settings.loss_scale > 0 && (request->job == JOB_TRAIN || request->job == JOB_ACCUMULATE)) {
+    if (settings.loss_scale > 0 && !request->is_half_step &&
+        (request->job == JOB_TRAIN || request->job == JOB_ACCUMULATE)) {
         OPRUN_TRY(graph_add_loss_scale(target, error));
     }
     list outputs = {0};
@@ -132,7 +133,13 @@ static oprun_status build_job(session *run, const session_request *request, grap
     case JOB_REFRESH:
         return graph_add_statistics(target, error);
     default:
-        return request->gradient_count > 0 ? add_gradients(target, request, error) : OPRUN_OK;
+        OPRUN_TRY(request->gradient_count > 0 ? add_gradients(target, request, error) : OPRUN_OK);
+        LIST_EACH (graph_value, variable, &target->externals) {
+            if (request->is_half_step && variable->next) {
+                OPRUN_TRY(graph_add_result(target, variable->next, error));
+            }
+        }
+        return OPRUN_OK;
     }
 }
 

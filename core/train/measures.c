@@ -7,9 +7,9 @@
 static oprun_status offer(pool *owner, const model *source, const char *split, const char *value,
                           int32_t index, split_measures *target, const char **out_missing,
                           oprun_error *error) {
-    OPRUN_TRY(model_missing_input(source, split, value, out_missing, error));
-    target->is_present[index] =
-        !*out_missing && json_object_get(json_object_get(source->document, "data"), split);
+    OPRUN_TRY(
+        model_missing_input(source, model_data_inputs(source, split), value, out_missing, error));
+    target->is_present[index] = !*out_missing && model_data_inputs(source, split);
     return !target->is_present[index] || list_push(owner, &target->values, value)
                ? OPRUN_OK
                : no_memory(error);

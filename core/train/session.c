@@ -97,6 +97,15 @@ static oprun_status check_memory(const session *run, const plan *work, oprun_err
                       (double)run->memory_limit / 1e6);
 }
 
+void session_forget(session *run, plan *work) {
+    if (work->inspection) {
+        session_forget(run, work->inspection);
+    }
+    run->failure.work = run->failure.work == work ? NULL : run->failure.work;
+    list_remove(&run->plans, work);
+    plan_destroy(work);
+}
+
 static oprun_status adopt(session *run, graph *source, uint32_t flags, plan **out_plan,
                           oprun_error *error) {
     plan *work;
@@ -105,8 +114,12 @@ static oprun_status adopt(session *run, graph *source, uint32_t flags, plan **ou
         plan_destroy(work);
         return no_memory(error);
     }
-    OPRUN_TRY(check_memory(run, work, error));
-    OPRUN_TRY(variables_bind(run, work, error));
+    oprun_status status = check_memory(run, work, error);
+    status = status == OPRUN_OK ? variables_bind(run, work, error) : status;
+    if (status != OPRUN_OK) {
+        session_forget(run, work);
+        return status;
+    }
     *out_plan = work;
     return OPRUN_OK;
 }
@@ -116,7 +129,7 @@ oprun_status session_plan(session *run, const session_request *request, plan **o
     graph *built;
     OPRUN_TRY(session_build(run, request, &built, error));
     OPRUN_TRY(adopt(run, built, 0, out_plan, error));
-    (*out_plan)->request = keep_request(&run->pool, request);
+    (*out_plan)->request = keep_request(&(*out_plan)->graph->pool, request);
     (*out_plan)->view.flags |= OPRUN_PLAN_REPEATABLE;
     return (*out_plan)->request ? OPRUN_OK : no_memory(error);
 }
@@ -146,8 +159,7 @@ static void locate(const oprun_plan *view, int64_t row, char *out_text, size_t c
 static oprun_status check_known(const list *buffers, oprun_error *error) {
     LIST_EACH (plan_buffer, buffer, buffers) {
         const graph_value *value = buffer->external;
-        if (value->known && buffer->bytes > 0 &&
-            memcmp(value->known, value->tensor.data, buffer->bytes) != 0) {
+        if (!value_is_as_known(value, value->tensor.data)) {
             return oprun_fail(error, OPRUN_INVALID,
                               "'%s' gives a node an attribute, so it cannot change from run to run",
                               value->tensor.name);

@@ -56,6 +56,9 @@ typedef struct session_request {
     /* Inputs or weights, for which to differentiate the sum of outputs[0]. */
     const char *const *gradients;
     int32_t gradient_count;
+    /* The caller carries gradients, unscaled, from a JOB_COMPUTE to a JOB_TRAIN. The former also
+     * gives the next value of each variable that has one. */
+    bool is_half_step;
 } session_request;
 
 /* The model, registry and executor must outlive the session. */
@@ -70,6 +73,9 @@ size_t session_bytes(const session *run);
  * any variable that has no value yet. The session owns the plan. */
 oprun_status session_plan(session *run, const session_request *request, plan **out_plan,
                           oprun_error *error);
+
+/* Destroys a plan before the session does. */
+void session_forget(session *run, plan *work);
 
 /* The graph that session_plan() would plan, for the caller to look at and destroy. */
 oprun_status session_build(session *run, const session_request *request, graph **out_graph,

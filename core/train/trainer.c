@@ -129,14 +129,6 @@ void trainer_destroy(trainer *coach) {
     }
 }
 
-/* a * b + c, or as much as fits. */
-static int64_t saturating(int64_t a, int64_t b, int64_t c) {
-    int64_t result;
-    bool overflows =
-        __builtin_mul_overflow(a, b, &result) || __builtin_add_overflow(result, c, &result);
-    return overflows ? INT64_MAX : result;
-}
-
 int64_t trainer_last_step(const trainer *coach, int64_t epochs, int64_t steps) {
     if (epochs < 0 && steps < 0) {
         epochs = coach->settings.epochs > 0 ? coach->settings.epochs : -1;
@@ -154,17 +146,13 @@ int64_t trainer_last_step(const trainer *coach, int64_t epochs, int64_t steps) {
     return last;
 }
 
-static int64_t steps_since_average_start(const trainer *coach) {
-    return coach->run->model->progress.step - saturating(coach->settings.average_start_epoch,
-                                                         coach->steps_per_epoch,
-                                                         coach->settings.average_start_step);
-}
-
 bool trainer_has_average(const trainer *coach) {
     if (coach->sample_count) {
         return oprun_load(coach->sample_count, 0) > 0;
     }
-    return coach->averaging && steps_since_average_start(coach) >= coach->settings.average_every;
+    return coach->averaging &&
+           recipe_steps_averaged(&coach->settings, coach->run->model->progress.step,
+                                 coach->steps_per_epoch) >= coach->settings.average_every;
 }
 
 static oprun_status run_step(trainer *coach, plan **out_plan, oprun_error *error) {
@@ -226,9 +214,8 @@ oprun_status trainer_step(trainer *coach, oprun_error *error) {
         scaler_update(&coach->scale, coach->skipped);
     }
     advance(coach);
-    int64_t since = steps_since_average_start(coach);
-    if (coach->averaging && !coach->skipped && since > 0 &&
-        since % coach->settings.average_every == 0) {
+    if (!coach->skipped &&
+        recipe_averages_after(&coach->settings, at->step, coach->steps_per_epoch)) {
         status = session_run(run, coach->averaging, NULL, error);
         run->tainted |= status != OPRUN_OK; /* the step is counted, but its sample is missing */
         TRY_IN(status, error, "averaging after step %lld", (long long)at->step);

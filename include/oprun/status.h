@@ -22,6 +22,7 @@ enum {
     OPRUN_NO_MEMORY = 4, /* an allocation was refused */
     OPRUN_SKIPPED = 5,   /* the step changed no variable, and the run goes on with the next */
     OPRUN_REPEAT = 6,    /* from an interposer; see OPRUN_PLAN_REPEATABLE */
+    OPRUN_CANCELLED = 7, /* by oprun_cancel() */
 };
 
 /* Give the cause and quote the bad value. The host adds the node, op and source line. */

@@ -20,7 +20,7 @@ test_specs += {
 }
 test_specs += {
   'machine': {
-    'sources': command_sources + cli_cgroup + files('test_machine.c'),
+    'sources': command_sources + files('test_machine.c'),
     'dependencies': [kit_data],
     'depends': [oprun],
   },

@@ -1,6 +1,6 @@
 /* What the command learns about its machine, and the profile that it builds on that. */
+#include "core/base/cgroup.h"
 #include "tests/cli/command.h"
-#include "tools/cli/cgroup.h"
 
 #include <sched.h>
 #include <stdlib.h>

@@ -1,17 +1,14 @@
 #include "tools/cli/app.h"
 
+#include "core/base/machine.h"
 #include "core/base/path.h"
 #include "core/graph/average.h"
 #include "core/graph/review.h"
-#include "core/graph/validate.h"
-#include "core/train/replay.h"
 #include "tools/cli/checking.h"
 #include "tools/cli/crash.h"
-#include "tools/cli/machine.h"
 #include "tools/cli/trace.h"
-#include "tools/onnx/import.h"
-#include "tools/text/text.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 static void show_notice(void *context, const char *text) {
@@ -19,93 +16,36 @@ static void show_notice(void *context, const char *text) {
 }
 
 static oprun_status load_plugins(app *self, oprun_error *error) {
-    const char *bundled = machine_bundled_folder(&self->pool, PLUGIN_FOLDER, "plugins");
-    const char *search_path = getenv("OPRUN_PLUGIN_PATH");
-    char *rest = pool_text(&self->pool, search_path ? search_path : "");
-    list folders = {0};
-    bool done = bundled && rest;
-    while (done && rest) {
-        /* Unlike in PATH, an empty entry never means the working folder. */
-        const char *folder = strsep(&rest, ":");
-        done = *folder == '\0' || list_push(&self->pool, &folders, folder);
-    }
-    if (!done || !list_push(&self->pool, &folders, bundled)) {
+    char program[PATH_MAX];
+    size_t length = sizeof program;
+    if (!bundle_find(&self->pool, uv_exepath(program, &length) == 0 ? program : NULL,
+                     PROGRAM_FOLDER, &self->bundled)) {
         return no_memory(error);
     }
     OPRUN_TRY(
         registry_create(getenv("OPRUN_ISA"), show_notice, &self->console, &self->plugins, error));
     faults_listen(self);
     OPRUN_TRY(crash_watch(self->plugins, error));
-    return registry_load(self->plugins, &folders, &self->arguments.plugins, error);
-}
-
-oprun_status app_apply_settings(app *self, model *target, oprun_error *error) {
-    LIST_EACH (char, setting, &self->arguments.settings) {
-        char *value = pool_text(&self->pool, setting);
-        const char *name = strsep(&value, "=");
-        OPRUN_TRY(name ? model_set_option(target, name, value, error) : no_memory(error));
-    }
-    return model_validate(target, self->plugins, error);
-}
-
-/* Text has no zero bytes; the length at the start of a graph file always has some. */
-static bool is_text(const char *path) {
-    char start[8];
-    FILE *file = fopen(path, "rbe");
-    size_t length = file ? fread(start, 1, sizeof start, file) : 0;
-    if (file) {
-        fclose(file);
-    }
-    return length > 0 && !memchr(start, 0, length);
-}
-
-static oprun_status load_graph(app *self, const char *path, const weight_file *weights,
-                               model **out_model, oprun_error *error) {
-    if (path_has_suffix(path, ".onnx")) {
-        onnx_options options = {self->plugins, self->arguments.free_batch};
-        OPRUN_TRY(onnx_import(path, &options, out_model, error));
-        return self->arguments.settings.count > 0 ? app_apply_settings(self, *out_model, error)
-                                                  : OPRUN_OK;
-    }
-    if (self->arguments.free_batch) {
-        return oprun_fail(error, OPRUN_INVALID, "--free-batch is for an .onnx file, not %s", path);
-    }
-    if (path_has_suffix(path, ".graph") || (!path_has_suffix(path, ".bin") && is_text(path))) {
-        self->is_from_text = true;
-        text_options options = {
-            .plugins = self->plugins,
-            .library_folder =
-                machine_bundled_folder(&self->pool, GRAPH_FOLDER "/lib", "graphs/lib"),
-            .settings = &self->arguments.settings,
-            .weights = weights,
-        };
-        return options.library_folder ? text_compile(path, &options, out_model, error)
-                                      : no_memory(error);
-    }
-    OPRUN_TRY(model_load(path, out_model, error));
-    OPRUN_TRY(replay_strip(*out_model, error));
-    return app_apply_settings(self, *out_model, error);
-}
-
-static oprun_status add_weights(app *self, const weight_file *file, model *target,
-                                oprun_error *error) {
-    weight_loader loader = {.plugins = self->plugins, .target = target};
-    oprun_status status = weights_load(&loader, file, error);
-    if (status == OPRUN_OK) {
-        status = weights_finish(&loader, error);
-    }
-    pool_clear(&loader.pool);
-    return status == OPRUN_OK ? model_validate(target, self->plugins, error) : status;
+    return bundle_load_plugins(&self->bundled, &self->arguments.plugins, self->plugins, error);
 }
 
 oprun_status app_load_graph(app *self, model **out_model, oprun_error *error) {
-    const weight_file file = {.path = self->arguments.weights,
-                              .averaged = self->arguments.averaged};
-    OPRUN_TRY(
-        load_graph(self, self->arguments.operand, file.path ? &file : NULL, out_model, error));
-    if (file.path && !self->is_from_text) {
-        OPRUN_TRY(add_weights(self, &file, *out_model, error));
+    const arguments *given = &self->arguments;
+    const weight_file file = {.path = given->weights, .averaged = given->averaged};
+    const graph_source source = {
+        .path = given->operand,
+        .frees_batch = given->free_batch,
+        .text = {.plugins = self->plugins,
+                 .library_folder = self->bundled.library,
+                 .settings = &given->settings,
+                 .weights = file.path ? &file : NULL},
+    };
+    if (given->free_batch && !path_has_suffix(source.path, ".onnx")) {
+        return oprun_fail(error, OPRUN_INVALID, "--free-batch is for an .onnx file, not %s",
+                          source.path);
     }
+    self->is_from_text = graph_source_is_text(source.path);
+    OPRUN_TRY(graph_source_open(&source, out_model, error));
     if (self->arguments.seed >= 0) {
         (*out_model)->progress.seed = self->arguments.seed;
     }
@@ -136,7 +76,8 @@ oprun_status app_open(app *self, oprun_error *error) {
         return oprun_fail(error, OPRUN_INVALID, "--threads must be from 1 to %d",
                           EXECUTOR_MAX_LANES);
     }
-    self->threads = given->threads > 0 ? (int32_t)given->threads : machine_core_count();
+    self->threads = given->threads > 0 ? (int32_t)given->threads
+                                       : (int32_t)fmin(machine_core_count(), EXECUTOR_MAX_LANES);
     /* libuv reads this once, at its first work item. The two beyond the lanes read and write. */
     char size[16];
     snprintf(size, sizeof size, "%d", self->threads + 2);

@@ -7,6 +7,7 @@
 #include "tools/cli/console.h"
 #include "tools/cli/fault.h"
 #include "tools/cli/profile.h"
+#include "tools/embed/sources.h"
 
 struct app {
     pool pool;
@@ -18,6 +19,7 @@ struct app {
     registry *plugins;
     executor *runner;
     model *model;
+    bundle bundled;
     bool is_from_text;
     session *session;
     trainer *trainer;
@@ -36,9 +38,6 @@ oprun_status app_load_graph(app *self, model **out_model, oprun_error *error);
 /* Starts the executor, and a session on the model. */
 oprun_status app_start(app *self, oprun_error *error);
 void app_close(app *self);
-
-/* Applies --set to a model that is already built. */
-oprun_status app_apply_settings(app *self, model *target, oprun_error *error);
 
 /* Replaces the model by a checkpoint of the same graph. */
 oprun_status app_resume(app *self, const char *checkpoint, oprun_error *error);

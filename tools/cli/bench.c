@@ -1,7 +1,7 @@
 /* oprun bench */
+#include "core/base/machine.h"
 #include "tools/cli/app.h"
 #include "tools/cli/floors.h"
-#include "tools/cli/machine.h"
 #include "tools/cli/progress.h"
 
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 
 #include "core/base/error.h"
 #include "core/base/path.h"
-#include "tools/cli/machine.h"
+#include "tools/embed/sources.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -84,11 +84,15 @@ void checking_preload(pool *owner, const arguments *given, char **words) {
     if (!may_preload || (!given->check && given->command->bit != FOR_REPLAY)) {
         return;
     }
-    const char *shim = path_join(owner, machine_bundled_folder(owner, PLUGIN_FOLDER, "plugins"),
-                                 "on-demand/checker_heap.so");
     char program[PATH_MAX];
     size_t length = sizeof program;
-    if (!shim || access(shim, R_OK) != 0 || uv_exepath(program, &length) != 0) {
+    bundle bundled;
+    if (uv_exepath(program, &length) != 0 ||
+        !bundle_find(owner, program, PROGRAM_FOLDER, &bundled)) {
+        return;
+    }
+    const char *shim = path_join(owner, bundled.plugins, "on-demand/checker_heap.so");
+    if (!shim || access(shim, R_OK) != 0) {
         return;
     }
     /* The loader splits its list at spaces and colons. */

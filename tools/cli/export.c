@@ -6,7 +6,6 @@
 #include "core/graph/symbols.h"
 #include "core/store/safetensors.h"
 #include "tools/cli/app.h"
-#include "tools/cli/machine.h"
 
 static bool is_sized(const json_t *declared, const json_t *symbols) {
     oprun_tensor like = declared_tensor(declared, symbols, -1);
@@ -92,7 +91,7 @@ static bool split_names(pool *owner, const list *words, list *out_names) {
 static oprun_status export_graph(app *self, oprun_error *error) {
     export_options options = {
         .plugins = self->plugins,
-        .bundled_folder = machine_bundled_folder(&self->pool, PLUGIN_FOLDER, "plugins"),
+        .bundled_folder = self->bundled.plugins,
         .version = OPRUN_VERSION,
         .examples = self->feeds.tensors,
     };

@@ -1,8 +1,6 @@
-prefix = get_option('prefix')
-cli_cgroup = files('cgroup.c')
-cli_sources = cli_cgroup + files(
+cli_sources = files(
   'app.c', 'arguments.c', 'bench.c', 'census.c', 'checking.c', 'compute.c', 'console.c', 'crash.c',
-  'curves.c', 'dump.c', 'export.c', 'fault.c', 'feeds.c', 'floors.c', 'machine.c', 'main.c',
+  'curves.c', 'dump.c', 'export.c', 'fault.c', 'feeds.c', 'floors.c', 'main.c',
   'peak.c', 'plugins.c', 'predict.c', 'profile.c', 'progress.c', 'replay.c', 'report.c', 'resume.c',
   'run_folder.c', 'scan.c', 'tensor_file.c', 'trace.c', 'train.c',
 )
@@ -17,6 +15,4 @@ endforeach
 cli_defines = [
   '-DOPRUN_VERSION="@0@"'.format(meson.project_version()),
   '-DPROGRAM_FOLDER="@0@"'.format(prefix / get_option('bindir')),
-  '-DPLUGIN_FOLDER="@0@"'.format(prefix / plugin_dir),
-  '-DGRAPH_FOLDER="@0@"'.format(prefix / graph_dir),
 ]

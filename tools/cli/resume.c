@@ -111,7 +111,7 @@ static oprun_status check_checkpoint(app *self, model *saved, oprun_error *error
     oprun_status status =
         ours && theirs ? check_same_graph(self, ours, theirs, saved, error) : no_memory(error);
     if (status == OPRUN_OK) {
-        status = app_apply_settings(self, saved, error);
+        status = model_apply_settings(saved, &self->arguments.settings, self->plugins, error);
     }
     if (status == OPRUN_OK) {
         status = check_options(self, ours, saved, error);

@@ -1,4 +1,4 @@
-#include "tools/cli/cgroup.h"
+#include "core/base/cgroup.h"
 
 #include <limits.h>
 #include <math.h>

@@ -1,12 +1,13 @@
-#include "tools/cli/machine.h"
+#include "core/base/machine.h"
 
-#include "core/base/path.h"
-#include "core/exec/executor.h"
-#include "tools/cli/cgroup.h"
+#include "core/base/cgroup.h"
 
 #include <limits.h>
+#include <math.h>
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -45,26 +46,10 @@ int32_t machine_core_count(void) {
     long cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
                      ? CPU_COUNT(&allowed)
                      : sysconf(_SC_NPROCESSORS_ONLN);
-    return (int32_t)fmax(1, fmin(fmin((double)cores, EXECUTOR_MAX_LANES), ceil(cgroup_cores(""))));
+    return (int32_t)fmax(1, fmin((double)cores, ceil(cgroup_cores(""))));
 }
 
 /* getrusage() would also count the process that this one was forked from. */
 double machine_peak_megabytes(void) {
     return kilobytes_in("/proc/self/status", "VmHWM:") / 1e6;
-}
-
-const char *machine_bundled_folder(pool *owner, const char *installed, const char *built) {
-    char program[PATH_MAX];
-    size_t length = sizeof program;
-    if (uv_exepath(program, &length) != 0) {
-        return pool_text(owner, installed);
-    }
-    const char *home = path_folder(owner, program);
-    const char *from_home = path_rebase(owner, ".", installed, PROGRAM_FOLDER);
-    const char *in_prefix = path_join(owner, "/", path_rebase(owner, from_home, home, "/"));
-    const char *in_build = path_join(owner, home, built);
-    if (!in_prefix || !in_build) {
-        return NULL;
-    }
-    return access(in_prefix, F_OK) != 0 && access(in_build, F_OK) == 0 ? in_build : in_prefix;
 }

@@ -1,0 +1,1 @@
+embed_example = executable('train', 'train.c', dependencies: [liboprun_dep, dependency('libuv')])

@@ -1,0 +1,150 @@
+/* One job, from its feeds to the counters that follow a step. */
+#include "core/base/memory.h"
+#include "core/graph/carried.h"
+#include "tools/embed/runtime.h"
+
+oprun_status runtime_need_whole(const oprun_runtime *runtime, oprun_error *error) {
+    if (runtime->is_damaged || runtime->session->tainted) {
+        return oprun_fail(
+            error, OPRUN_FAULT,
+            "an earlier fault may have damaged the variables; open the last checkpoint");
+    }
+    return OPRUN_OK;
+}
+
+static int32_t gather_inputs(oprun_runtime *runtime) {
+    int32_t count = 0;
+    for (int32_t i = 0; i < runtime->names[OPRUN_INPUTS].count; i++) {
+        const oprun_tensor *input = &runtime->inputs[i];
+        if (input->data) {
+            runtime->feeds[count++] = input;
+        }
+    }
+    return count;
+}
+
+/* The loss is fed too, so that nothing is left to differentiate. */
+static int32_t gather_halfway(oprun_runtime *runtime) {
+    static const float zero = 0;
+    runtime->no_loss =
+        tensor_scalar(json_string_value(recipe_part(runtime->model, "loss")), OPRUN_F32);
+    runtime->no_loss.data = (void *)&zero;
+    int32_t count = 0;
+    runtime->feeds[count++] = &runtime->no_loss;
+    LIST_EACH (oprun_tensor, tensor, &runtime->halfway.tensors) {
+        runtime->feeds[count++] = tensor;
+    }
+    return count;
+}
+
+static oprun_status keep_carried(oprun_runtime *runtime, carried_kind kind, const char *owner,
+                                 const oprun_tensor *value, oprun_error *error) {
+    pool scratch = {0};
+    const char *name = carried_name(&scratch, kind, owner);
+    oprun_status status =
+        name ? tensor_set_put(&runtime->halfway, name, value, error) : no_memory(error);
+    pool_clear(&scratch);
+    return status;
+}
+
+static oprun_status keep_halfway(oprun_runtime *runtime, const plan *work, oprun_error *error) {
+    const session_request *request = work->request;
+    int32_t index = request->output_count;
+    for (int32_t i = 0; i < request->gradient_count; i++) {
+        OPRUN_TRY(keep_carried(runtime, CARRIED_SUM, request->gradients[i],
+                               plan_result(work, index++), error));
+    }
+    LIST_EACH (graph_value, variable, &work->graph->externals) {
+        if (variable->next) {
+            OPRUN_TRY(keep_carried(runtime, CARRIED_NEXT, variable->tensor.name,
+                                   plan_result(work, index++), error));
+        }
+    }
+    return OPRUN_OK;
+}
+
+/* All that may be refused comes before the step, which then cannot be left half done. */
+static oprun_status prepare_step(oprun_runtime *runtime, int32_t job, oprun_error *error) {
+    const recipe *settings = &runtime->settings;
+    session *run = runtime->session;
+    if (settings->averages && settings->average_start_epoch > 0 &&
+        run->clock.steps_per_epoch == 0) {
+        return oprun_fail(error, OPRUN_INVALID,
+                          "%s: the average starts at an epoch, so the config needs steps_per_epoch",
+                          recipe_origin(runtime->model));
+    }
+    if (settings->averages && !runtime->averaging) {
+        OPRUN_TRY(
+            session_plan(run, &(session_request){.job = JOB_AVERAGE}, &runtime->averaging, error));
+    }
+    if (job == OPRUN_TRAIN && !runtime->scale.value) {
+        OPRUN_TRY(scaler_begin(runtime->model, settings, &runtime->scale, error));
+    }
+    run->clock.expects_overflow = job == OPRUN_TRAIN && scaler_expects_overflow(&runtime->scale);
+    return OPRUN_OK;
+}
+
+static oprun_status finish_step(oprun_runtime *runtime, int32_t job, bool is_skipped,
+                                oprun_error *error) {
+    session *run = runtime->session;
+    model_progress *at = &runtime->model->progress;
+    if (job == OPRUN_TRAIN && runtime->has_results) {
+        scaler_update(&runtime->scale, is_skipped);
+    }
+    run->clock.step = ++at->step;
+    if (run->clock.steps_per_epoch > 0) {
+        run->clock.epoch = at->epoch = at->step / run->clock.steps_per_epoch;
+    }
+    if (is_skipped ||
+        !recipe_averages_after(&runtime->settings, at->step, run->clock.steps_per_epoch)) {
+        return OPRUN_OK;
+    }
+    oprun_status status = session_run(run, runtime->averaging, NULL, error);
+    run->tainted |= status != OPRUN_OK;
+    return status;
+}
+
+static oprun_status run_job(oprun_runtime *runtime, int32_t job, oprun_error *error) {
+    bool is_step = job == OPRUN_TRAIN || job == OPRUN_UPDATE;
+    if (job < OPRUN_PREDICT || job > OPRUN_UPDATE) {
+        return oprun_fail(error, OPRUN_INVALID, "there is no job %d", job);
+    }
+    if (is_step && !runtime->has_recipe) {
+        return oprun_fail(error, OPRUN_INVALID, "%s has no recipe to train by",
+                          runtime->model->path);
+    }
+    if (job == OPRUN_UPDATE && runtime->halfway.tensors.count == 0) {
+        return oprun_fail(error, OPRUN_INVALID,
+                          "there is no gradient to update by; run OPRUN_GRADIENTS or set one");
+    }
+    OPRUN_TRY(runtime_need_whole(runtime, error));
+    int32_t count = job == OPRUN_UPDATE ? gather_halfway(runtime) : gather_inputs(runtime);
+    OPRUN_TRY(runtime_plan(runtime, job, runtime->feeds, count, error));
+    runtime->session->clock.expects_overflow = false;
+    OPRUN_TRY(is_step ? prepare_step(runtime, job, error) : OPRUN_OK);
+    plan *work = runtime->plans->work;
+    oprun_status status = session_run(runtime->session, work, runtime->feeds, error);
+    if (status != OPRUN_OK && status != OPRUN_SKIPPED) {
+        return status;
+    }
+    runtime->has_results = status == OPRUN_OK || work->skipped_itself;
+    OPRUN_TRY(runtime_keep_results(runtime, error));
+    if (job == OPRUN_GRADIENTS && status == OPRUN_OK) {
+        return keep_halfway(runtime, work, error);
+    }
+    if (job == OPRUN_TRAIN) {
+        tensor_set_clear(&runtime->halfway); /* its statistics are now out of date */
+    }
+    OPRUN_TRY(is_step ? finish_step(runtime, job, status == OPRUN_SKIPPED, error) : OPRUN_OK);
+    return status;
+}
+
+oprun_status runtime_do(oprun_runtime *runtime, int32_t job, oprun_error *error) {
+    runtime->has_results = false;
+    runtime->finding.message[0] = '\0';
+    oprun_status status = run_job(runtime, job, error);
+    if (status == OPRUN_FAULT && *runtime->finding.message) {
+        *error = runtime->finding;
+    }
+    return status;
+}
