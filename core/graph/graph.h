@@ -55,6 +55,7 @@ typedef struct graph {
     graph_node *last;
     list externals;          /* graph_value: inputs and variables */
     list results;            /* graph_value: what the caller reads after a run */
+    list fusions;            /* loaded_fusion: those that have rewritten it */
     name_table by_name;      /* the values that the source names */
     graph_value *loss_scale; /* NULL unless gradients are scaled */
     size_t folded_bytes;

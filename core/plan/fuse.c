@@ -50,7 +50,9 @@ static oprun_status try_fusion(graph *target, const loaded_fusion *fusion, graph
     TRY_IN(builder_end(&builder, returned, error), error, "fusion '%s' of %s, at node '%s'",
            fusion->about.name, fusion->plugin->path, node->about.name);
     list dead = {0};
-    bool done = remove_dead(&builder, &dead);
+    bool done = builder.replaced.count == 0 || list_has(&target->fusions, fusion) ||
+                list_push(&target->pool, &target->fusions, fusion);
+    done &= remove_dead(&builder, &dead);
     LIST_EACH (graph_node, fused, &builder.emitted) {
         done &= remember_sources(&target->pool, fused, &dead);
     }

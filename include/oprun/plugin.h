@@ -57,6 +57,10 @@ typedef struct oprun_plugin {
 
     /* Optional. Called last, when nothing else of this instance is running or alive. */
     void (*shutdown)(void *instance);
+
+    /* Optional: calls for `oprun verify` to try, such as "xent(f32[n,c], i64[n] in 0..c)". Without
+     * one, it finds shapes for an op by asking its shape rule. See docs/verify.md. */
+    const char *const *examples;
 } oprun_plugin;
 
 #ifdef __cplusplus
