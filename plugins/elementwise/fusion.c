@@ -96,7 +96,7 @@ static bool read_as_gated(oprun_builder *builder, value product, int way, activa
         return false;
     }
     *out_found = gated_by(builder, pair[way % 2], way / 2, pair[1 - way % 2]);
-    return out_found->x && oprun_same_shape(out_found->x, product) &&
+    return out_found->x && out_found->factor && oprun_same_shape(out_found->x, product) &&
            oprun_same_shape(out_found->factor, product);
 }
 
