@@ -16,6 +16,19 @@ static inline bool pool_is_modest(const pool_window *window) {
     return pool_axis_is_modest(&window->rows) && pool_axis_is_modest(&window->columns);
 }
 
+/* The queries of the global ops. A pooled tensor has the same bytes in either layout. */
+static inline bool pool_global_query(const oprun_node *node, oprun_needs *out_needs) {
+    (void)node;
+    out_needs->input_layouts[POOL_X] = OPRUN_CHANNELS_LAST;
+    return true;
+}
+
+static inline bool pool_global_grad_query(const oprun_node *node, oprun_needs *out_needs) {
+    out_needs->input_layouts[GRAD_DY] = node->inputs[GRAD_DY]->layout;
+    out_needs->output_layouts[0] = OPRUN_CHANNELS_LAST;
+    return true;
+}
+
 typedef struct winner {
     vec value;
     vec x;

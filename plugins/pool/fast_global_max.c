@@ -1,4 +1,4 @@
-/* global_max_pool and its gradient. The pooled tensors have the same bytes in either layout. */
+/* global_max_pool and its gradient. */
 #include "fast.h"
 
 enum {
@@ -43,12 +43,6 @@ static void search_task(const oprun_call *call, int64_t first, int64_t end, void
     }
 }
 
-static bool query_forward(const oprun_node *node, oprun_needs *out_needs) {
-    (void)node;
-    out_needs->input_layouts[POOL_X] = OPRUN_CHANNELS_LAST;
-    return true;
-}
-
 static oprun_status run_forward(const oprun_call *call, oprun_error *error) {
     (void)error;
     const oprun_tensor *x = call->inputs[POOL_X];
@@ -83,12 +77,6 @@ static void award_task(const oprun_call *call, int64_t first, int64_t end, void 
     oprun_wrote(call, 0, first * channels, (end - first) * channels);
 }
 
-static bool query_backward(const oprun_node *node, oprun_needs *out_needs) {
-    out_needs->input_layouts[GRAD_DY] = node->inputs[GRAD_DY]->layout;
-    out_needs->output_layouts[0] = OPRUN_CHANNELS_LAST;
-    return true;
-}
-
 static oprun_status run_backward(const oprun_call *call, oprun_error *error) {
     (void)error;
     const oprun_tensor *dx = call->outputs[0];
@@ -100,7 +88,7 @@ static oprun_status run_backward(const oprun_call *call, oprun_error *error) {
     return OPRUN_OK;
 }
 
-const oprun_kernel KIT_NAME(global_max_pool_fast) = {KIT_FAST_KERNEL("global_max_pool"),
-                                                     .query = query_forward, .run = run_forward};
+const oprun_kernel KIT_NAME(global_max_pool_fast) = {
+    KIT_FAST_KERNEL("global_max_pool"), .query = pool_global_query, .run = run_forward};
 const oprun_kernel KIT_NAME(global_max_pool_grad_fast) = {
-    KIT_FAST_KERNEL("global_max_pool_grad"), .query = query_backward, .run = run_backward};
+    KIT_FAST_KERNEL("global_max_pool_grad"), .query = pool_global_grad_query, .run = run_backward};

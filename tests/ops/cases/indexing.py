@@ -55,7 +55,9 @@ def gathers() -> Iterator[Case]:
         (1, torch.zeros(0, dtype=torch.int64)),
     ]:
         before = (slice(None),) * (axis % 3)
-        yield Case("axis", "gather", [x, indices], lambda x, i, b=before: x[*b, i], {"axis": axis})
+        yield Case(
+            "axis", "gather", [x, indices], lambda x, i, b=before: x[(*b, i)], {"axis": axis}
+        )
     yield Case("integers", "gather", [integers(4, high=2**62), torch.tensor(2)], lambda x, i: x[i])
 
 
