@@ -82,18 +82,24 @@ static void forward_group(const oprun_call *call, const lines *group, int count,
     for (int strip = 0; strip < count; strip++) {
         lines at = group[strip];
         careful_sum sum = {{0}, {0}};
+        careful_sum ones = sum;
         for (int64_t index = at.first; index < at.end; index += at.step) {
             vec power = vec_exp(load_logits(x, at, index) - largest[strip]);
-            add_term(&sum, power);
-            if (!is_log) {
+            if (is_log) {
+                /* The maxima are counted apart, or a confident line's loss would round to 0. */
+                ones.total += vec_select(power == 1, power, vec_splat(0));
+                add_term(&sum, vec_select(power == 1, vec_splat(0), power));
+            } else {
+                add_term(&sum, power);
                 vec_store_upto(y + index, power, lanes_at(at, index));
             }
         }
-        totals[strip] = line_totals(at, sum);
+        vec total = line_totals(at, sum);
+        totals[strip] = is_log ? vec_log1p(total + (line_totals(at, ones) - 1)) : total;
     }
     for (int strip = 0; strip < count; strip++) {
         lines at = group[strip];
-        vec total = is_log ? vec_log(totals[strip]) : totals[strip];
+        vec total = totals[strip];
         for (int64_t index = at.first; index < at.end; index += at.step) {
             int lanes = lanes_at(at, index);
             vec result = is_log ? vec_load_upto(x + index, lanes) - largest[strip] - total

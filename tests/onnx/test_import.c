@@ -74,6 +74,31 @@ START_TEST(training_mode_keeps_the_biased_variance) {
 }
 END_TEST
 
+/* Folding the statistics into the convolution, as inference may, would give 1 and 3. */
+START_TEST(training_mode_measures_behind_a_convolution) {
+    /* clang-format off */
+    write_sketch("bn.onnx", (sketch){
+        .shape = "1, 1, 1, 2",
+        .initialisers = F32S("w", "1, 1, 1, 1", "1") "," F32S("one", "1", "1") ","
+            F32S("zero", "1", "0"),
+        .nodes = NODE("Conv", "'x','w'", "'c'", "") ","
+            NODE("BatchNormalization", "'c','one','zero','zero','one'", "'y','mean','var'",
+                 INT("training_mode", "1"))});
+    /* clang-format on */
+    write_x("(1, 1, 1, 2)", 2);
+    ck_assert_str_eq(printed("oprun bn.onnx --feed x=x.npy"),
+                     "y f32[1,1,1,2] -0.999995 0.999995\n");
+}
+END_TEST
+
+/* log(1 + exp(-18)) is 1.522998e-8, though 1 + exp(-18) is 1 in f32. */
+START_TEST(log_softmax_keeps_a_confident_loss) {
+    write_sketch("sure.onnx", (sketch){.initialisers = F32S("z", "2", "0, -18"),
+                                       .nodes = NODE("LogSoftmax", "'z'", "'y'", "")});
+    ck_assert_str_eq(printed("oprun sure.onnx"), "y f32[2] -1.522998e-08 -18\n");
+}
+END_TEST
+
 START_TEST(softmax_follows_its_opset) {
     sketch zeros = {.initialisers = F32S("z", "1, 2, 2", "0, 0, 0, 0"),
                     .nodes = NODE("Softmax", "'z'", "'y'", ""),
@@ -191,6 +216,8 @@ TCase *import_tests(void) {
     tcase_add_test(tests, a_model_runs_builds_and_dumps);
     tcase_add_test(tests, a_finding_names_the_onnx_node);
     tcase_add_test(tests, training_mode_keeps_the_biased_variance);
+    tcase_add_test(tests, training_mode_measures_behind_a_convolution);
+    tcase_add_test(tests, log_softmax_keeps_a_confident_loss);
     tcase_add_test(tests, softmax_follows_its_opset);
     tcase_add_test(tests, integers_stay_exact);
     tcase_add_test(tests, unknown_sizes_and_ranks_wait_for_the_run);
