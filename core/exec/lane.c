@@ -54,6 +54,7 @@ void lane_parallel_for(const oprun_call *call, int64_t count, oprun_task task, v
                               memory_order_relaxed);
         loop->stretches[i].end = count * (i + 1) / stretches;
     }
+    atomic_store_explicit(&loop->helpers_wanted, count - 1, memory_order_relaxed);
     atomic_store(&loop->is_open, true);
     idle_announce(self->owner);
     drain(self, loop);
@@ -78,7 +79,8 @@ static void help(lane *self, shared_loop *loop) {
 static bool help_others(lane *self) {
     for (int32_t step = 1; step < self->owner->lane_count; step++) {
         shared_loop *loop = &neighbour(self, step)->loop;
-        if (!atomic_load(&loop->is_open)) {
+        if (!atomic_load(&loop->is_open) ||
+            atomic_load(&loop->helpers) >= atomic_load(&loop->helpers_wanted)) {
             continue;
         }
         atomic_fetch_add(&loop->helpers, 1);

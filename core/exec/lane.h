@@ -28,6 +28,7 @@ typedef struct loop_stretch {
 typedef struct shared_loop {
     alignas(64) atomic_bool is_open;
     atomic_int helpers;
+    atomic_int_fast64_t helpers_wanted; /* more would only keep the owner waiting for them */
     const oprun_call *call;
     oprun_task task;
     void *context;

@@ -1,12 +1,8 @@
 #include "core/exec/lane.h"
 
-static void lock(ready_queue *queue) {
-    unsigned spins = 1;
-    while (atomic_exchange_explicit(&queue->is_locked, true, memory_order_acquire)) {
-        while (atomic_load_explicit(&queue->is_locked, memory_order_relaxed)) {
-            idle_relax(spins++);
-        }
-    }
+static bool try_lock(ready_queue *queue) {
+    return !atomic_load_explicit(&queue->is_locked, memory_order_relaxed) &&
+           !atomic_exchange_explicit(&queue->is_locked, true, memory_order_acquire);
 }
 
 static void unlock(ready_queue *queue) {
@@ -14,7 +10,9 @@ static void unlock(ready_queue *queue) {
 }
 
 void ready_push(ready_queue *queue, plan_task *task) {
-    lock(queue);
+    for (unsigned spins = 1; !try_lock(queue); spins++) {
+        idle_relax(spins);
+    }
     int32_t at = atomic_load_explicit(&queue->count, memory_order_relaxed);
     atomic_store_explicit(&queue->count, at + 1, memory_order_relaxed);
     for (; at > 0 && queue->tasks[(at - 1) / 2]->call.index > task->call.index; at = (at - 1) / 2) {
@@ -49,12 +47,16 @@ static plan_task *pop_locked(ready_queue *queue) {
     return taken;
 }
 
+/* Of many lanes that come for one task, the losers leave without queueing for the lock. */
 plan_task *ready_pop(ready_queue *queue) {
-    if (atomic_load_explicit(&queue->count, memory_order_relaxed) == 0) {
-        return NULL;
+    for (unsigned spins = 1; atomic_load_explicit(&queue->count, memory_order_relaxed) > 0;
+         spins++) {
+        if (try_lock(queue)) {
+            plan_task *task = pop_locked(queue);
+            unlock(queue);
+            return task;
+        }
+        idle_relax(spins);
     }
-    lock(queue);
-    plan_task *task = pop_locked(queue);
-    unlock(queue);
-    return task;
+    return NULL;
 }
