@@ -121,7 +121,7 @@ static inline void narrow_fetch(narrow_patch *patch, int64_t work) {
         int64_t at = stream->at;
         for (; credit >= patch->box_work; credit -= patch->box_work, at += stream->stride) {
             for (int64_t channel = 0; channel < stream->channels; channel += NARROW_LINE) {
-                kit_prefetch(stream->data, at + channel);
+                kit_prefetch_far(stream->data, at + channel);
             }
         }
         stream->credit = credit;

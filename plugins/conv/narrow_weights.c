@@ -5,7 +5,7 @@
 enum {
     MOST_TERMS = 9,
     /* Pixels summed in registers; they stay in L1 for the next tile of terms. */
-    CHUNK_PIXELS = 48,
+    CHUNK_PIXELS = 32,
     MOST_RUNS = 64,
 };
 
@@ -74,10 +74,15 @@ VEC_INLINE void sum_tile(narrow_form form, int size, const term_set *set, const 
 VEC_INLINE void sum_vector(narrow_form form, const term_set *set, narrow_patch *patch) {
     const int size = narrow_turns(form) == 1 ? MOST_TERMS : NARROW_QUAD_TILE;
     const int half = (size + 1) / 2;
+    /* Fetches are spread over the tiles, since a burst of them stalls the core. */
+    int64_t tile_work = kit_divide_up(CHUNK_PIXELS * size, kit_max(patch->term_count, 1));
     for (conv_range chunk = {0}; chunk.first < patch->pixel_count; chunk.first += CHUNK_PIXELS) {
         chunk.count = kit_min(CHUNK_PIXELS, patch->pixel_count - chunk.first);
-        narrow_fetch(patch, chunk.count);
+        int64_t unfetched = chunk.count;
         for (int64_t first = 0; first < patch->term_count; first += size) {
+            int64_t work = kit_min(tile_work, unfetched);
+            narrow_fetch(patch, work);
+            unfetched -= work;
             if (patch->term_count - first > half) {
                 sum_tile(form, size, set, patch, chunk, first);
             } else {

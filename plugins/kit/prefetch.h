@@ -11,6 +11,13 @@ static inline __attribute__((always_inline)) void kit_prefetch(const float *data
     __builtin_prefetch((const void *)address); /* NOLINT(performance-no-int-to-ptr) */
 }
 
+/* The same, but only as far as L2: for more lines than L1 could hold until they are needed. */
+static inline __attribute__((always_inline)) void kit_prefetch_far(const float *data,
+                                                                   int64_t index) {
+    uintptr_t address = (uintptr_t)data + (uintptr_t)index * sizeof *data;
+    __builtin_prefetch((const void *)address, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
+}
+
 /* How many rows early to ask for a row that lies anywhere in a large table: about 4 KB in flight
  * covers the wait for memory. */
 static inline int64_t kit_rows_ahead(int64_t row_floats) {
