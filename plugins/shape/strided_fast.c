@@ -36,9 +36,36 @@ VEC_INLINE void transpose_tile(const float *x, int64_t x_step, float *y, int64_t
     }
 }
 
+/* Up to four columns that fill y's rows, as an image's colors do, need a quarter of a tile. Each
+ * store runs over into the next one's place, so the last rows are left; returns how many are not.
+ */
+static int64_t interleave_rows(const float *x, int64_t x_step, float *y, int64_t rows,
+                               int columns) {
+    ivec squeeze = {0};
+    for (int lane = 0; lane < columns * VEC_WIDTH / 4; lane++) {
+        squeeze[lane] = lane / columns * 4 + lane % columns;
+    }
+    int64_t row = 0;
+    for (; row + 2 * VEC_WIDTH <= rows; row += VEC_WIDTH) {
+        vec tile[4];
+#pragma GCC unroll 4
+        for (int column = 0; column < 4; column++) {
+            tile[column] = vec_load(x + kit_min(column, columns - 1) * x_step + row);
+        }
+        vec_interleave(tile, 4);
+#pragma GCC unroll 4
+        for (int part = 0; part < 4; part++) {
+            vec_store(y + (row + part * VEC_WIDTH / 4) * columns, vec_permute(tile[part], squeeze));
+        }
+    }
+    return row;
+}
+
 static void transpose_panel(const float *x, int64_t x_step, float *y, int64_t y_step, int64_t rows,
                             int64_t columns) {
-    for (int64_t row = 0; row < rows; row += VEC_WIDTH) {
+    bool is_thin = columns <= 4 && columns == y_step;
+    int64_t done = is_thin ? interleave_rows(x, x_step, y, rows, (int)columns) : 0;
+    for (int64_t row = done; row < rows; row += VEC_WIDTH) {
         for (int64_t column = 0; column < columns; column += VEC_WIDTH) {
             const float *source = x + column * x_step + row;
             float *target = y + row * y_step + column;
