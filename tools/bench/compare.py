@@ -4,7 +4,7 @@
 The sides take turns, so that a machine whose speed drifts treats them alike. PyTorch gets tcmalloc
 if it is installed, the fastest form of its optimizer (fused SGD, foreach Adamax, SparseAdam), and
 the fastest of its variants. Making its batches is not timed. Both sides first take two steps from
-the same weights and batch, and their losses must agree. The exit status is 1 if any row falls short.
+the same weights and batch, and their losses must agree. The status is 1 if a row falls short.
 """
 
 import argparse
@@ -30,8 +30,8 @@ ROOT = HERE.parents[1]
 # Relative. Rounding flips ReLUs that are near 0, so a deep network's second loss strays further.
 FIRST_TOLERANCE = 1e-4
 LATER_TOLERANCE = 5e-3
-# After the first round, a variant whose best step is this much slower than another's is dropped.
-HOPELESS = 1.15
+# A variant whose best step so far is this much slower than another's gets no more turns.
+HOPELESS = 1.3
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,9 @@ class Contest:
         if self.workload.has_images:
             variants["PyTorch, channels_last"] = [*command, "--channels-last"]
         if self.options.compile:
-            variants |= {f"{name}, compiled": [*words, "--compile"] for name, words in variants.items()}
+            variants |= {
+                f"{name}, compiled": [*words, "--compile"] for name, words in variants.items()
+            }
         return variants
 
     def our_losses(self, steps: int) -> list[float]:
@@ -94,10 +96,26 @@ class Contest:
         source = re.sub(r"synthetic\([^)]*\)", f"npy(files={files})", self.graph.read_text())
         twin = self.folder / "twin.graph"
         twin.write_text(source)
-        weights = [] if self.workload.is_imported else ["--weights", self.folder / "weights.safetensors"]
+        weights: Command = []
+        if not self.workload.is_imported:
+            weights = ["--weights", self.folder / "weights.safetensors"]
         out = self.folder / "run"
-        run([self.oprun, twin, *self.settings, *weights, *self.threads, "--steps", str(steps), "--out", out])
-        return [json.loads(line)["loss"] for line in (out / "metrics.jsonl").read_text().splitlines()]
+        run(
+            [
+                self.oprun,
+                twin,
+                *self.settings,
+                *weights,
+                *self.threads,
+                "--steps",
+                str(steps),
+                "--out",
+                out,
+            ]
+        )
+        return [
+            json.loads(line)["loss"] for line in (out / "metrics.jsonl").read_text().splitlines()
+        ]
 
     def our_logits(self, count: int) -> list[float]:
         run([self.oprun, self.graph, *self.settings, *self.threads, "--out", self.folder / "run"])
@@ -139,7 +157,9 @@ class Contest:
                 sides = (*peers, *ours)
                 times = ", ".join(f"{side.name} {side.measure(steps):.2f} ms" for side in sides)
                 print(f"{self.name}, round {number}: {times}", file=sys.stderr)
-                peers = [peer for peer in peers if peer.best() <= HOPELESS * min(map(Peer.best, peers))]
+                peers = [
+                    peer for peer in peers if peer.best() <= HOPELESS * min(map(Peer.best, peers))
+                ]
         peer = min(peers, key=Peer.median)
         row |= {"required": workload.required, "most_megabytes": workload.most_megabytes}
         row |= {"peer_name": peer.name, "peer": peer.rounds}
@@ -184,13 +204,20 @@ def positive(text: str) -> int:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("workloads", nargs="*", metavar="WORKLOAD", help=f"{', '.join(WORKLOADS)} (default: the first six)")
+    add(
+        "workloads",
+        nargs="*",
+        metavar="WORKLOAD",
+        help=f"{', '.join(WORKLOADS)} (default: the first six)",
+    )
     add("--checker", action="store_true", help="also time oprun under its checker")
     add("--scaling", action="store_true", help="also time resnet50 and the FMA peak on one thread")
     add("--all", action="store_true", help="every workload, --checker and --scaling")
     add("--json", type=Path, metavar="FILE", help="write every round's figures")
     add("--chart", type=Path, metavar="FILE", help="draw the speed-ups as SVG")
-    add("--from-json", type=Path, metavar="FILE", help="report on earlier figures, and time nothing")
+    add(
+        "--from-json", type=Path, metavar="FILE", help="report on earlier figures, and time nothing"
+    )
     add("--build", type=Path, default=ROOT / "build", help="the folder that holds oprun")
     add("--python", default=sys.executable, help="an interpreter that has the peers")
     add("--threads", type=positive, default=len(os.sched_getaffinity(0)), help="default: all")
@@ -215,10 +242,16 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
         os.environ["OPRUN_ISA"] = "avx2"
     tcmalloc = ctypes.util.find_library("tcmalloc_minimal") or ctypes.util.find_library("tcmalloc")
     rows: list[report.Row] = []
-    results = {"setting": describe_setting(options, tcmalloc), "threads": options.threads, "rows": rows}
+    results = {
+        "setting": describe_setting(options, tcmalloc),
+        "threads": options.threads,
+        "rows": rows,
+    }
     for name in options.workloads:
         with tempfile.TemporaryDirectory() as folder:
-            rows.append(Contest(name, options, Path(folder)).hold(peer_environment(options, tcmalloc)))
+            rows.append(
+                Contest(name, options, Path(folder)).hold(peer_environment(options, tcmalloc))
+            )
         if options.json:  # after each row, so that a later failure loses nothing
             options.json.write_text(json.dumps(results, indent=1) + "\n")
     return results
@@ -227,7 +260,9 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
 def main() -> int:
     options = parse_options()
     try:
-        results = json.loads(options.from_json.read_text()) if options.from_json else measure(options)
+        results = (
+            json.loads(options.from_json.read_text()) if options.from_json else measure(options)
+        )
         print(report.as_text(results))
         if options.chart:
             options.chart.write_text(report.as_chart(results))

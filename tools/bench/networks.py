@@ -1,4 +1,4 @@
-"""The benchmark's workloads in PyTorch. Each has a twin, NAME.graph, with its weights in this order."""
+"""The workloads in PyTorch. Each has a twin, NAME.graph, with its weights in the same order."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass

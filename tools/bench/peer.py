@@ -52,7 +52,9 @@ class Trainer:
         self.loss = torch.tensor(0)
 
     def step(self, batch: Batch) -> float:
-        inputs = [x.to(memory_format=self.layout) if x.dim() == 4 else x for x in self.arrange(*batch)]
+        inputs = [
+            x.to(memory_format=self.layout) if x.dim() == 4 else x for x in self.arrange(*batch)
+        ]
         started = time.perf_counter()
         self.optimizer.zero_grad()
         self.loss = self.forward(*inputs)

@@ -103,7 +103,7 @@ def as_text(results: dict[str, Any]) -> str:
 
 
 def as_chart(results: dict[str, Any]) -> str:
-    """Bars that start at the peer's speed, on a scale of ratios; legible on light and dark pages."""
+    """Bars that start at the peer's speed, on a scale of ratios, for light and dark pages."""
     rows = results["rows"]
     left, span, pitch, top = 150, 400, 26, 34
     low = min(0, math.floor(math.log2(min(map(speed_up, rows)))))
@@ -124,10 +124,12 @@ def as_chart(results: dict[str, Any]) -> str:
         y = top + pitch * index + 4
         start, end = sorted((place(1), place(speed_up(row))))
         shapes.append(text(left - 10, y + 14, row["name"], "end"))
-        shapes.append(f'<rect x="{start}" y="{y}" width="{end - start}" height="18" fill="#3b82c4"/>')
+        shapes.append(
+            f'<rect x="{start}" y="{y}" width="{end - start}" height="18" fill="#3b82c4"/>'
+        )
         shapes.append(text(end + 6, y + 14, f"{speed_up(row):.2f}x"))
     head = (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{left + span + 60}" height="{bottom + 26}" '
-        'font-family="sans-serif" font-size="13" fill="#777">'
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{left + span + 60}" '
+        f'height="{bottom + 26}" font-family="sans-serif" font-size="13" fill="#777">'
     )
     return "\n".join([head, *shapes, "</svg>\n"])

@@ -1,9 +1,10 @@
 # shellcheck shell=bash
 # Building for 64-bit Arm on Debian. Source it after setup.sh.
 
-# Unpacks arm64 builds of the libraries in a folder of their own, so the system stays as it is.
+# fetch_arm_libraries FOLDER PACKAGE... unpacks their arm64 builds there; the system stays as it is.
 fetch_arm_libraries() {
     local root=$1 state=$1.apt package link
+    shift
     local apt=(
         apt-get -q -y -o APT::Architecture=arm64 -o APT::Architectures=arm64
         -o "Dir::State=$state" -o "Dir::State::status=$state/status" -o "Dir::Cache=$state"
@@ -12,8 +13,7 @@ fetch_arm_libraries() {
     say "Fetching libraries for arm64"
     rm -rf "$state" && mkdir -p "$state"/{lists,archives}/partial && : >"$state/status" || return
     "${apt[@]}" update >/dev/null &&
-        "${apt[@]}" install --download-only --no-install-recommends "${libraries[@]}" >/dev/null ||
-        return
+        "${apt[@]}" install --download-only --no-install-recommends "$@" >/dev/null || return
     for package in "$state"/archives/*.deb; do
         dpkg-deb -x "$package" "$state/root" || return
     done
@@ -24,12 +24,13 @@ fetch_arm_libraries() {
     mv "$state/root" "$root" && rm -rf "$state"
 }
 
-# Sets up FOLDER to build for aarch64, and to run its tests under qemu-user.
+# set_up_arm_build FOLDER PACKAGE... prepares to build for aarch64, and to test under qemu-user.
 set_up_arm_build() {
     local folder=$1 root=$PWD/$1/sysroot output compiler=aarch64-linux-gnu-gcc
     local lib=$root/usr/lib/aarch64-linux-gnu
+    shift
     install_missing gcc-aarch64-linux-gnu=$compiler qemu-user=qemu-aarch64 || return
-    [ -d "$root" ] || fetch_arm_libraries "$root" || return
+    [ -d "$root" ] || fetch_arm_libraries "$root" "$@" || return
     if [ -f "$folder/build.ninja" ]; then
         return
     fi
