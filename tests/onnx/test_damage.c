@@ -126,6 +126,19 @@ START_TEST(oversized_models_are_refused) {
     ASSERT_EXITS(2, "limit is 2 GiB", "truncate -s 3G big.onnx && oprun big.onnx");
     ASSERT_EXITS(2, "not a regular file", "mkfifo pipe.onnx && oprun pipe.onnx");
 
+    ASSERT_EXITS(2, "limits are 2000000 messages",
+                 "yes B | head -n 2000001 | tr '\\n' '\\0' > big.onnx && oprun big.onnx");
+
+    /* Tensors that share one range of a file. */
+    const char *sharers = F32S("y", "", "1");
+    for (int i = 0; i < 16; i++) {
+        sharers = text_of("%s,{'name':'w%d','data_type':2,'dims':[67108864],'data_location':1,"
+                          "'external_data':{'key':'location','value':'w.bin'}}",
+                          sharers, i);
+    }
+    write_sketch("big.onnx", (sketch){.initialisers = sharers});
+    ASSERT_EXITS(2, "take over 8 times", "truncate -s 64M w.bin && oprun big.onnx");
+
     /* Each function calls the next twice. */
     const char *functions = "{'domain':'ours','name':'f24','input':'a','output':'a'}";
     for (int i = 0; i < 24; i++) {

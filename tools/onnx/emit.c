@@ -51,7 +51,7 @@ onnx_value *emit_op(onnx_node *node, const char *op, onnx_value *const *outputs,
     importer *job = node->job;
     onnx_value *invented = NULL;
     if (!outputs[0]) {
-        invented = value_invent(job, node->outputs[0]->name, op);
+        invented = value_invent(job, node->name, op);
         invented->type = input_count > 0 && inputs[0] ? inputs[0]->type : 0;
     }
     for (int32_t i = 0; i < input_count; i++) {

@@ -67,6 +67,7 @@ typedef struct onnx_node {
     importer *job;
     const onnx_scope *scope;
     const Onnx__NodeProto *proto;
+    const char *name; /* of its first output, which is never left out */
     const char *origin;
     int64_t opset;
     onnx_value **inputs;  /* NULL where left out; at least five can be looked at */

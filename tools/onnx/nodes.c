@@ -101,13 +101,13 @@ static void make_outputs(onnx_node *node) {
             continue;
         }
         if (!output) {
-            output = caller || !*name
-                         ? value_invent(node->job, caller ? caller->outputs[0]->name : "", name)
-                         : value_create(node->job, name);
+            output = caller || !*name ? value_invent(node->job, caller ? caller->name : "", name)
+                                      : value_create(node->job, name);
         }
         output->type = node->inputs[0] ? node->inputs[0]->type : 0;
         output->rank = rank;
         node->outputs[i] = output;
+        node->name = i == 0 ? output->name : node->name;
     }
 }
 
