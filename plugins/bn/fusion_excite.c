@@ -16,6 +16,27 @@ typedef struct excitation {
     const oprun_node *input;
 } excitation;
 
+static bool is_per_image(const oprun_tensor *factor, const oprun_tensor *z) {
+    return factor->rank == z->rank && factor->dims[0] == z->dims[0] &&
+           factor->dims[1] == z->dims[1] && bn_area(factor) == 1 && bn_area(z) > 1;
+}
+
+/* Models spell the pooling in either way; the caller checks the shape of the result. */
+static const oprun_node *find_pool(oprun_builder *builder, const oprun_tensor *z) {
+    const oprun_node *pool = kit_find_reader(builder, z, "global_avg_pool", 0);
+    return pool ? pool : kit_find_reader(builder, z, "reduce_mean", 0);
+}
+
+/* What is spread evenly over each image to give `gradient`, which nothing else reads; or NULL. */
+static const oprun_tensor *find_d_pooled(oprun_builder *builder, const oprun_node *pool,
+                                         const oprun_tensor *gradient) {
+    bool is_mean = oprun_is_op(pool, "reduce_mean");
+    const oprun_node *spread = kit_private_producer(
+        builder, gradient, is_mean ? "reduce_mean_grad" : "global_avg_pool_grad");
+    /* A mean's gradient is divided by its last input, which must be the pool's own count. */
+    return spread && (!is_mean || spread->inputs[2] == pool->outputs[1]) ? spread->inputs[0] : NULL;
+}
+
 /* With the product on one `side` of the sum, and z on one side of the product. */
 static bool match_forward(oprun_builder *builder, const oprun_node *add, int32_t side,
                           int32_t z_side, excitation *found) {
@@ -25,12 +46,12 @@ static bool match_forward(oprun_builder *builder, const oprun_node *add, int32_t
     }
     const oprun_tensor *z = product->inputs[z_side];
     found->bn = builder->producer(builder, z);
-    found->pool = kit_find_reader(builder, z, "global_avg_pool", 0);
+    found->pool = find_pool(builder, z);
     found->factor = product->inputs[1 - z_side];
     found->other = add->inputs[1 - side];
     return oprun_is_op(found->bn, "bn") && found->bn->outputs[BN_Y] == z && found->pool &&
            oprun_same_shape(found->factor, found->pool->outputs[0]) &&
-           oprun_same_shape(found->other, z) && bn_area(z) > 1;
+           oprun_same_shape(found->other, z) && is_per_image(found->factor, z);
 }
 
 /* The sum of gated * z over each image, where nothing else reads the terms; or NULL. */
@@ -61,10 +82,8 @@ static bool match_backward(oprun_builder *builder, excitation *found) {
         return false;
     }
     const oprun_node *direct = kit_private_producer(builder, sum->inputs[0], "mul");
-    const oprun_node *spread =
-        kit_private_producer(builder, sum->inputs[1], "global_avg_pool_grad");
-    found->d_pooled = spread ? spread->inputs[0] : NULL;
-    return spread && direct && direct->inputs[0] == found->gate->outputs[0] &&
+    found->d_pooled = find_d_pooled(builder, found->pool, sum->inputs[1]);
+    return found->d_pooled && direct && direct->inputs[0] == found->gate->outputs[0] &&
            direct->inputs[1] == found->factor;
 }
 
@@ -107,7 +126,7 @@ static void emit(oprun_builder *builder, const excitation *found) {
     if (found->gate) {
         emit_backward(builder, found, oprun_output(squeeze, SQUEEZE_DRIFT));
     }
-    kit_replace_outputs(builder, found->pool, squeeze);
+    builder->replace(builder, found->pool->outputs[0], oprun_output(squeeze, SQUEEZE_POOLED));
 }
 
 static oprun_status fuse(oprun_builder *builder, const oprun_node *relu, oprun_error *error) {

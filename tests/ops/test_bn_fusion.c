@@ -10,10 +10,13 @@
 #define FIRST BN("x0", "'b', 'y1', 'y2'", "")
 #define FROZEN BN("x0", "'b', 'y1', 'y2'", "'mode': 'frozen'")
 #define RELU NODE("relu", "'b'", "r") ","
-#define EXCITE(product, other)                                                                     \
-    NODE("global_avg_pool", "'b'", "p")                                                            \
-    "," NODE("sigmoid", "'p'", "f") "," NODE("mul", product, "e") "," NODE("add", "'e', " other,   \
-                                                                           "s") ","
+#define MEAN(axes)                                                                                 \
+    "{'op': 'reduce_mean', 'inputs': ['b'], 'outputs': ['p'], "                                    \
+    "'attrs': {'keep_dims': true, 'axes': [" axes "]}},"
+#define SCALE(product, other)                                                                      \
+    NODE("sigmoid", "'p'", "f")                                                                    \
+    "," NODE("mul", product, "e") "," NODE("add", "'e', " other, "s") ","
+#define EXCITE(product, other) NODE("global_avg_pool", "'b'", "p") "," SCALE(product, other)
 
 /* What may differ from the unfused results in the last bits. */
 enum {
@@ -92,6 +95,16 @@ static const pattern patterns[] = {
      {"bn_squeeze", "bn_excite_gate_grad"},
      "relu",
      ALL_ROUND},
+    {"excite by a mean",
+     FIRST MEAN("2, 3") SCALE("'b', 'f'", "'x5'") NODE("relu", "'s'", "y0"),
+     {"bn_squeeze", "bn_excite_gate_grad"},
+     "reduce_mean",
+     ALL_ROUND},
+    {"excite by a mean of rows",
+     FIRST MEAN("2") SCALE("'b', 'f'", "'x5'") NODE("relu", "'s'", "y0"),
+     {"reduce_mean", "relu"},
+     "bn_excite",
+     EXACT},
     {"excite added to its own input",
      FIRST EXCITE("'b', 'f'", "'b'") NODE("relu", "'s'", "y0"),
      {"global_avg_pool", "relu"},
