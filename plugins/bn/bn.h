@@ -21,6 +21,7 @@
 #ifndef BN_H
 #define BN_H
 
+#include "kit/activation.h"
 #include "kit/bn_table.h"
 #include "kit/isa.h"
 
@@ -41,20 +42,8 @@ enum {
     BN_TABLE,
 };
 enum {
-    BN_EPS,
-    BN_MOMENTUM,
-    BN_MODE,
-    BN_RUNNING_VARIANCE,
-};
-enum {
     BN_UNBIASED,
     BN_BIASED,
-};
-enum {
-    BN_MODE_TRAIN,
-    BN_MODE_FROZEN,
-    BN_MODE_CUMULATIVE,
-    BN_MODE_BATCH,
 };
 
 enum {
@@ -97,12 +86,7 @@ enum {
 };
 
 /* The one attribute of the ops that have any. */
-typedef enum bn_activation {
-    ACTIVATION_NONE,
-    ACTIVATION_RELU,
-    ACTIVATION_HARD_SWISH,
-    ACTIVATION_SILU,
-} bn_activation;
+typedef kit_activation bn_activation;
 
 /* That of bn_relu and bn_excite goes without saying. */
 static inline bn_activation bn_activation_of(const oprun_node *node) {
@@ -137,6 +121,13 @@ extern const oprun_kernel bn_reference, bn_relu_reference, bn_activation_referen
     bn_excite_gate_grad_reference, bn_excite_grad_weights_reference;
 extern const oprun_fusion bn_excite_fusion, bn_relu_fusion, bn_hard_swish_fusion, bn_silu_fusion,
     bn_redo_fusion, bn_gate_fusion;
+
+/* What bn_table (table.c) shares with bn. */
+extern const oprun_op bn_table_op;
+extern const oprun_kernel bn_table_reference;
+extern const oprun_port bn_outputs[];
+extern const oprun_attr bn_attrs[];
+void bn_shape_statistics(const oprun_node *node, oprun_tensor *const *outputs);
 
 /* Whether a bn node normalizes by the batch's own statistics. An empty batch has none. */
 bool bn_measures(const oprun_node *node);

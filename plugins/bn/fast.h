@@ -47,14 +47,7 @@ bn_sums KIT_NAME(bn_sum_rows)(const oprun_call *call, const oprun_tensor *x, bn_
      : (activation) == ACTIVATION_HARD_SWISH ? function(ACTIVATION_HARD_SWISH, __VA_ARGS__)        \
                                              : function(ACTIVATION_SILU, __VA_ARGS__))
 
-/* These two round as the ops that they stand for do. */
-VEC_INLINE vec bn_activate(bn_activation activation, vec z) {
-    return activation == ACTIVATION_NONE         ? z
-           : activation == ACTIVATION_RELU       ? vec_relu(z)
-           : activation == ACTIVATION_HARD_SWISH ? vec_hard_swish(z)
-                                                 : vec_silu(z);
-}
-
+/* This and vec_activate() round as the ops that they stand for do. */
 VEC_INLINE vec bn_pass_back(bn_activation activation, vec dy, vec z) {
     return activation == ACTIVATION_NONE         ? dy
            : activation == ACTIVATION_RELU       ? kit_bn_gate(dy, z)

@@ -34,7 +34,7 @@ VEC_INLINE void normalize_vector(bn_activation activation, addend adds, const no
         z += kit_bn_apply(kit_bn_load(job->other_table, job->channels, channel, left),
                           vec_load_upto(job->other + at, left));
     }
-    vec_store_upto(job->y + at, bn_activate(activation, z), left);
+    vec_store_upto(job->y + at, vec_activate(activation, z), left);
 }
 
 VEC_INLINE void normalize_rows(bn_activation activation, addend adds, normalizing job,

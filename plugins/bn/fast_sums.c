@@ -47,7 +47,7 @@ VEC_INLINE vec arriving(bn_activation activation, bn_terms terms, const bn_opera
     vec dy = vec_load_upto(in->dy + at, left);
     if (terms == TERMS_GRADIENT) {
         if (in->written) {
-            vec_store_upto(in->written + at, bn_activate(activation, z), left);
+            vec_store_upto(in->written + at, vec_activate(activation, z), left);
         }
         return bn_pass_back(activation, dy, z);
     }

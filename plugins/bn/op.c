@@ -1,13 +1,8 @@
 /* The op that users write: its ports, shape rule and gradient rule. */
 #include "bn.h"
 
-static bool uses_batch(const oprun_node *node) {
-    int64_t mode = node->attrs[BN_MODE].integer;
-    return mode == BN_MODE_BATCH || (node->mode != OPRUN_MODE_INFER && mode != BN_MODE_FROZEN);
-}
-
 bool bn_measures(const oprun_node *node) {
-    return uses_batch(node) && kit_bn_population(node->inputs[BN_X]) > 0;
+    return kit_bn_uses_batch(node) && kit_bn_population(node->inputs[BN_X]) > 0;
 }
 
 static oprun_status check_attributes(const oprun_node *node, oprun_error *error) {
@@ -17,7 +12,7 @@ static oprun_status check_attributes(const oprun_node *node, oprun_error *error)
         return oprun_fail(error, OPRUN_INVALID, "eps is %g; it must be finite and not negative",
                           eps);
     }
-    if (eps == 0 && uses_batch(node)) {
+    if (eps == 0 && kit_bn_uses_batch(node)) {
         return oprun_fail(error, OPRUN_INVALID,
                           "eps is 0; it must be positive, since a batch's variance can be 0");
     }
@@ -54,7 +49,7 @@ static oprun_status check_inputs(const oprun_node *node, oprun_error *error) {
                           "mode \"cumulative\" needs the input 'batches', an i64 scalar");
     }
     bool is_unbiased = node->attrs[BN_RUNNING_VARIANCE].integer == BN_UNBIASED;
-    if (uses_batch(node) && is_unbiased && kit_bn_population(x) == 1) {
+    if (kit_bn_uses_batch(node) && is_unbiased && kit_bn_population(x) == 1) {
         return oprun_fail(error, OPRUN_INVALID,
                           "x is %s, and one value per channel has no variance; if this is the "
                           "last batch of an epoch, set drop_last=true in the recipe",
@@ -63,11 +58,7 @@ static oprun_status check_inputs(const oprun_node *node, oprun_error *error) {
     return OPRUN_OK;
 }
 
-static oprun_status shape(const oprun_node *node, oprun_tensor *const *outputs,
-                          oprun_error *error) {
-    OPRUN_TRY(check_attributes(node, error));
-    OPRUN_TRY(check_inputs(node, error));
-    oprun_like(outputs[BN_Y], node->inputs[BN_X]);
+void bn_shape_statistics(const oprun_node *node, oprun_tensor *const *outputs) {
     oprun_like(outputs[BN_NEXT_MEAN], node->inputs[BN_MEAN]);
     oprun_like(outputs[BN_NEXT_VARIANCE], node->inputs[BN_VARIANCE]);
     outputs[BN_NEXT_BATCHES]->type = OPRUN_I64;
@@ -75,7 +66,15 @@ static oprun_status shape(const oprun_node *node, oprun_tensor *const *outputs,
     table->type = node->inputs[BN_MEAN]->type;
     table->rank = 2;
     table->dims[0] = KIT_BN_ROWS;
-    table->dims[1] = node->inputs[BN_X]->dims[1];
+    table->dims[1] = node->inputs[BN_MEAN]->dims[0];
+}
+
+static oprun_status shape(const oprun_node *node, oprun_tensor *const *outputs,
+                          oprun_error *error) {
+    OPRUN_TRY(check_attributes(node, error));
+    OPRUN_TRY(check_inputs(node, error));
+    oprun_like(outputs[BN_Y], node->inputs[BN_X]);
+    bn_shape_statistics(node, outputs);
     return OPRUN_OK;
 }
 
@@ -104,6 +103,27 @@ enum {
     STATISTIC = OPRUN_PORT_OPTIONAL | OPRUN_PORT_NO_GRADIENT,
 };
 
+const oprun_port bn_outputs[] = {
+    {.name = "y", .flags = OPRUN_PORT_OPTIONAL},
+    {.name = "next_mean", .flags = STATISTIC, .updates = "running_mean"},
+    {.name = "next_var", .flags = STATISTIC, .updates = "running_var"},
+    {.name = "next_batches", .flags = STATISTIC, .updates = "batches"},
+    {.name = "table", .flags = OPRUN_PORT_NO_GRADIENT},
+    {0},
+};
+
+const oprun_attr bn_attrs[] = {
+    {"eps", OPRUN_ATTR_REAL, OPRUN_ATTR_TUNABLE, "1e-5", NULL, "added to the variance"},
+    {"momentum", OPRUN_ATTR_REAL, OPRUN_ATTR_TUNABLE, "0.1", NULL,
+     "the share of each batch in the running statistics"},
+    {"mode", OPRUN_ATTR_CHOICE, 0, "\"train\"", "train|frozen|cumulative|batch",
+     "frozen uses the running statistics even in training; cumulative keeps the plain "
+     "mean over all batches; batch measures the batch even in inference"},
+    {"running_variance", OPRUN_ATTR_CHOICE, 0, "\"unbiased\"", "unbiased|biased",
+     "which variance of each batch running_var takes in; ONNX's is biased"},
+    {0},
+};
+
 const oprun_op bn_op = {
     .size = sizeof(oprun_op),
     .version = 2,
@@ -120,27 +140,8 @@ const oprun_op bn_op = {
             {.name = "batches", .types = OPRUN_TYPE(OPRUN_I64), .flags = STATISTIC},
             {0},
         },
-    .outputs =
-        (const oprun_port[]){
-            {.name = "y", .flags = OPRUN_PORT_OPTIONAL},
-            {.name = "next_mean", .flags = STATISTIC, .updates = "running_mean"},
-            {.name = "next_var", .flags = STATISTIC, .updates = "running_var"},
-            {.name = "next_batches", .flags = STATISTIC, .updates = "batches"},
-            {.name = "table", .flags = OPRUN_PORT_NO_GRADIENT},
-            {0},
-        },
-    .attrs =
-        (const oprun_attr[]){
-            {"eps", OPRUN_ATTR_REAL, OPRUN_ATTR_TUNABLE, "1e-5", NULL, "added to the variance"},
-            {"momentum", OPRUN_ATTR_REAL, OPRUN_ATTR_TUNABLE, "0.1", NULL,
-             "the share of each batch in the running statistics"},
-            {"mode", OPRUN_ATTR_CHOICE, 0, "\"train\"", "train|frozen|cumulative|batch",
-             "frozen uses the running statistics even in training; cumulative keeps the plain "
-             "mean over all batches; batch measures the batch even in inference"},
-            {"running_variance", OPRUN_ATTR_CHOICE, 0, "\"unbiased\"", "unbiased|biased",
-             "which variance of each batch running_var takes in; ONNX's is biased"},
-            {0},
-        },
+    .outputs = bn_outputs,
+    .attrs = bn_attrs,
     .shape = shape,
     .gradient = gradient,
 };

@@ -131,8 +131,7 @@ static oprun_status excite_weights_shape(const oprun_node *node, oprun_tensor *c
 #define BACKWARD_INPUTS REQUIRED("dy"), REQUIRED("x"), REQUIRED("table")
 
 static const oprun_attr activation_attrs[] = {
-    {"activation", OPRUN_ATTR_CHOICE, 0, "\"none\"", "none|relu|hard_swish|silu",
-     "what follows the bn"},
+    {"activation", OPRUN_ATTR_CHOICE, 0, "\"none\"", KIT_ACTIVATIONS, "what follows the bn"},
     {0},
 };
 

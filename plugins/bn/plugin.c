@@ -13,6 +13,7 @@ KIT_DECLARE_KERNELS(bn_excite_gate_grad_fast);
 
 static const oprun_op *const ops[] = {
     &bn_op,
+    &bn_table_op,
     &bn_relu_op,
     &bn_activation_op,
     &bn_grad_weights_op,
@@ -28,6 +29,7 @@ static const oprun_op *const ops[] = {
 
 static const oprun_kernel *const kernels[] = {
     &bn_reference,
+    &bn_table_reference,
     &bn_relu_reference,
     &bn_activation_reference,
     &bn_grad_weights_reference,

@@ -58,19 +58,6 @@ static double of_image(const oprun_tensor *values, const oprun_tensor *x, int64_
     return oprun_load(values, index / bn_area(x));
 }
 
-static double activate(bn_activation activation, double z) {
-    switch (activation) {
-    case ACTIVATION_RELU:
-        return z < 0 ? 0 : z;
-    case ACTIVATION_HARD_SWISH:
-        return z * (z <= -3 ? 0 : z >= 3 ? 1 : (z + 3) / 6);
-    case ACTIVATION_SILU:
-        return z / (1 + exp(-z));
-    default:
-        return z;
-    }
-}
-
 static double pass_back(bn_activation activation, double dy, double z) {
     switch (activation) {
     case ACTIVATION_RELU:
@@ -97,7 +84,7 @@ static oprun_status run_activation(const oprun_call *call, oprun_error *error) {
         if (other) {
             z += normalized(other, call->inputs[RELU_OTHER_TABLE], index);
         }
-        oprun_store(call->outputs[0], index, activate(bn_activation_of(call->node), z));
+        oprun_store(call->outputs[0], index, kit_activate(bn_activation_of(call->node), z));
     }
     return OPRUN_OK;
 }
@@ -155,7 +142,7 @@ static oprun_status run_grad_weights(const oprun_call *call, oprun_error *error)
 static oprun_status run_redo_grad(const oprun_call *call, oprun_error *error) {
     for (int64_t index = 0; index < oprun_count(call->outputs[0]); index++) {
         double z = normalized(call->inputs[GRAD_X], call->inputs[GRAD_TABLE], index);
-        oprun_store(call->outputs[0], index, activate(bn_activation_of(call->node), z));
+        oprun_store(call->outputs[0], index, kit_activate(bn_activation_of(call->node), z));
     }
     return run_grad_weights(call, error);
 }

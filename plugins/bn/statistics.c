@@ -62,8 +62,8 @@ void bn_record(const oprun_call *call, int64_t channel, bn_moments moments, doub
     oprun_store(table, KIT_BN_SHIFT * channels + channel, shift);
 
     if (call->outputs[BN_NEXT_MEAN] || call->outputs[BN_NEXT_VARIANCE]) {
-        double population = (double)kit_bn_population(call->inputs[BN_X]);
         bool corrects = share != 0 && call->attrs[BN_RUNNING_VARIANCE].integer == BN_UNBIASED;
+        double population = corrects ? (double)kit_bn_population(call->inputs[BN_X]) : 0;
         double variance =
             corrects ? moments.variance * population / (population - 1) : moments.variance;
         bn_moments old = bn_running_moments(call, channel);

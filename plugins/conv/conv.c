@@ -4,27 +4,29 @@
 #include "kernels.h"
 #include "kit/cost.h"
 
+#include "kit/activation.h"
 #include "kit/auto_pad.h"
+#include "kit/bn_table.h"
+#include "kit/rules.h"
 
-static const oprun_attr attrs[] = {
-    [CONV_STRIDE] = {.name = "stride",
-                     .type = OPRUN_ATTR_INTS,
-                     .fallback = "[1]",
-                     .help = "step between windows: one value, or one for each axis"},
-    [CONV_PAD] = {.name = "pad",
-                  .type = OPRUN_ATTR_INTS,
-                  .fallback = "[0]",
-                  .help = "zeros around x: one value, one for each axis, or all begins then all "
-                          "ends"},
-    [CONV_DILATION] = {.name = "dilation",
-                       .type = OPRUN_ATTR_INTS,
-                       .fallback = "[1]",
-                       .help = "step between taps: one value, or one for each axis"},
-    [CONV_GROUPS] = {.name = "groups",
-                     .type = OPRUN_ATTR_INT,
-                     .fallback = "1",
-                     .help = "number of channel groups that are convolved apart"},
-    [CONV_AUTO_PAD] = KIT_AUTO_PAD_ATTR,
+#define SHARED_ATTRS                                                                               \
+    [CONV_STRIDE] = {"stride", OPRUN_ATTR_INTS, .fallback = "[1]",                                 \
+                     .help = "step between windows: one value, or one for each axis"},             \
+    [CONV_PAD] =                                                                                   \
+        {"pad", OPRUN_ATTR_INTS, .fallback = "[0]",                                                \
+         .help = "zeros around x: one value, one for each axis, or all begins then all ends"},     \
+    [CONV_DILATION] = {"dilation", OPRUN_ATTR_INTS, .fallback = "[1]",                             \
+                       .help = "step between taps: one value, or one for each axis"},              \
+    [CONV_GROUPS] = {"groups", OPRUN_ATTR_INT, .fallback = "1",                                    \
+                     .help = "number of channel groups that are convolved apart"},                 \
+    [CONV_AUTO_PAD] = KIT_AUTO_PAD_ATTR
+
+static const oprun_attr attrs[] = {SHARED_ATTRS, {0}};
+
+static const oprun_attr fused_attrs[] = {
+    SHARED_ATTRS,
+    [CONV_ACTIVATION] = {"activation", OPRUN_ATTR_CHOICE, 0, "\"none\"", KIT_ACTIVATIONS,
+                         "the last step"},
     {0},
 };
 
@@ -50,6 +52,47 @@ static oprun_status conv_shape(const oprun_node *node, oprun_tensor *const *outp
                           oprun_shape(bias).text, oprun_type_name(y->type), (long long)y->dims[1]);
     }
     return OPRUN_OK;
+}
+
+static oprun_status shape_of_packed(const oprun_tensor *weight, oprun_tensor *out_packed,
+                                    oprun_error *error) {
+    if (weight->rank < 3) {
+        return oprun_fail(error, OPRUN_INVALID, "weight is %s, which is not a convolution's",
+                          oprun_shape(weight).text);
+    }
+    int64_t taps = oprun_span(weight, 2, weight->rank);
+    const int64_t dims[] = {conv_bundles(weight->dims[0]), taps,
+                            conv_packed_depth(weight->dims[1], taps), CONV_BUNDLE};
+    out_packed->type = weight->type;
+    return kit_set_dims(out_packed, dims, 4, error);
+}
+
+static oprun_status pack_shape(const oprun_node *node, oprun_tensor *const *outputs,
+                               oprun_error *error) {
+    return shape_of_packed(node->inputs[0], outputs[0], error);
+}
+
+static oprun_status fused_shape(const oprun_node *node, oprun_tensor *const *outputs,
+                                oprun_error *error) {
+    const oprun_tensor *const *inputs = node->inputs;
+    oprun_tensor packed = {0};
+    OPRUN_TRY(conv_shape(node, outputs, error));
+    OPRUN_TRY(shape_of_packed(inputs[CONV_WEIGHT], &packed, error));
+    OPRUN_TRY(inputs[CONV_TABLE] ? kit_bn_check_table(outputs[0], inputs[CONV_TABLE], error)
+                                 : OPRUN_OK);
+    if (node->attrs[CONV_GROUPS].integer != 1 ||
+        (inputs[CONV_PACKED] && !oprun_same_shape(inputs[CONV_PACKED], &packed)) ||
+        (inputs[CONV_RESIDUAL] && !oprun_same_shape(inputs[CONV_RESIDUAL], outputs[0]))) {
+        return oprun_fail(error, OPRUN_INVALID, "groups must be 1, packed %s and residual %s",
+                          oprun_shape(&packed).text, oprun_shape(outputs[0]).text);
+    }
+    return OPRUN_OK;
+}
+
+/* The packed weight is read in place of the plain one. */
+static void fused_cost(const oprun_node *node, oprun_cost *cost) {
+    kit_layer_cost(node, cost);
+    cost->bytes -= node->inputs[CONV_PACKED] ? (double)oprun_bytes(node->inputs[CONV_WEIGHT]) : 0;
 }
 
 static oprun_status check_dy(const oprun_node *node, oprun_error *error) {
@@ -157,24 +200,53 @@ static const oprun_op grad_bias_op = {
     .shape = grad_bias_shape,
 };
 
-static const oprun_op *const ops[] = {&conv_op, &grad_input_op, &grad_weight_op, &grad_bias_op,
-                                      NULL};
+static const oprun_op fused_op = {
+    .size = sizeof(oprun_op),
+    .name = "conv_fused",
+    .inputs = KIT_PORTS(
+        FLOAT_PORT("x", 0), FLOAT_PORT("weight", 0), FLOAT_PORT("bias", OPRUN_PORT_OPTIONAL),
+        FLOAT_PORT("packed", OPRUN_PORT_OPTIONAL), FLOAT_PORT("table", OPRUN_PORT_OPTIONAL),
+        FLOAT_PORT("residual", OPRUN_PORT_OPTIONAL)),
+    .outputs = KIT_PORTS({.name = "y"}),
+    .attrs = fused_attrs,
+    .shape = fused_shape,
+    .cost = fused_cost,
+};
+
+static const oprun_op pack_op = {
+    .size = sizeof(oprun_op),
+    .flags = OPRUN_OP_HOISTS,
+    .name = "conv_pack",
+    .inputs = KIT_PORTS(FLOAT_PORT("weight", 0)),
+    .outputs = KIT_PORTS({.name = "packed"}),
+    .shape = pack_shape,
+};
+
+static const oprun_op *const ops[] = {
+    &conv_op, &grad_input_op, &grad_weight_op, &grad_bias_op, &fused_op, &pack_op, NULL};
+
+static const oprun_fusion *const fusions[] = {&conv_fusion, NULL};
 
 static const oprun_kernel *const kernels[] = {
     &conv_reference,
     &conv_grad_input_reference,
     &conv_grad_weight_reference,
     &conv_grad_bias_reference,
+    &conv_fused_reference,
+    &conv_pack_reference,
     KIT_KERNELS(conv_fast),
     KIT_KERNELS(conv_grad_input_fast),
     KIT_KERNELS(conv_grad_weight_fast),
     KIT_KERNELS(conv_grad_bias_fast),
+    KIT_KERNELS(conv_fused_fast),
+    KIT_KERNELS(conv_pack_fast),
     KIT_KERNELS(conv_narrow),
     KIT_KERNELS(conv_grad_input_narrow),
     KIT_KERNELS(conv_grad_weight_narrow),
     KIT_KERNELS(conv_winograd),
     KIT_KERNELS(conv_grad_input_winograd),
     KIT_KERNELS(conv_grad_weight_winograd),
+    KIT_KERNELS(conv_fused_winograd),
     NULL,
 };
 
@@ -186,6 +258,7 @@ const oprun_plugin *oprun_plugin_entry(void) {
         .help = "convolution with stride, padding, dilation and groups",
         .ops = ops,
         .kernels = kernels,
+        .fusions = fusions,
         .init = conv_init,
     };
     return &plugin;

@@ -4,8 +4,11 @@
 #include "pixels.h"
 
 enum {
-    /* Elements of packed weights in one pass over a box; they stay in L2 beside its pixels. */
+    /* Elements of packed weights in one pass over a box; they stay in L2 beside its pixels. A layer
+     * with few pixels takes shorter passes, since it would notice the wait for the first. */
     PASS_WEIGHTS = 1 << 16,
+    SHORT_PASS_WEIGHTS = 1 << 14,
+    FEW_PIXELS = 400,
     /* Elements of weights that one task goes through, if its panels are small enough. */
     TASK_WEIGHTS = 1 << 16,
     /* Multiply-adds in a task: enough to hide its start, yet a layer feeds many cores. */
@@ -13,6 +16,9 @@ enum {
     /* A box has enough pixels to repay fetching the weights, and a target that stays in L2. */
     LEAST_PIXELS = 200,
     TASK_TARGET = 1 << 15,
+    /* Boxes shrink further only for want of tasks, as with a batch of one. */
+    MANY_TASKS = 32,
+    FEWEST_PIXELS = 56,
 };
 
 typedef struct pixel_job {
@@ -40,7 +46,9 @@ static pixel_job job_of(const conv_pixels *io) {
     pixel_job job = {.io = io};
     int64_t width = gemm_padded(kit_min(io->columns, GEMM_PANEL));
     int64_t taps = conv_taps(shape);
-    job.pass_depth = gemm_padded(kit_even_piece(io->depth, PASS_WEIGHTS / (taps * width)));
+    int64_t all_pixels = shape->images * io->height * io->width;
+    int64_t pass_weights = all_pixels <= FEW_PIXELS ? SHORT_PASS_WEIGHTS : PASS_WEIGHTS;
+    job.pass_depth = gemm_padded(kit_even_piece(io->depth, pass_weights / (taps * width)));
     job.passes = kit_divide_up(io->depth, job.pass_depth);
     job.group_panels = kit_divide_up(io->columns, GEMM_PANEL);
     job.panels = shape->groups * job.group_panels;
@@ -52,8 +60,10 @@ static pixel_job job_of(const conv_pixels *io) {
     int64_t pixels = kit_min(TASK_WORK / panel_weights, TASK_TARGET / width) / job.task_panels;
     int64_t phases =
         io->side == CONV_OUTPUTS ? 1 : kit_min(shape->height.stride * shape->width.stride, 4);
-    job.grid =
-        conv_grid_of(shape->images, io->height, io->width, kit_max(pixels, LEAST_PIXELS * phases));
+    pixels = kit_max(pixels, LEAST_PIXELS * phases);
+    int64_t share = kit_divide_up(all_pixels * job.box_tasks, MANY_TASKS);
+    job.grid = conv_grid_of(shape->images, io->height, io->width,
+                            kit_min(pixels, kit_max(share, FEWEST_PIXELS * phases)));
     return job;
 }
 
@@ -160,13 +170,47 @@ static void expect_weights(const conv_pixels *io, const weight_slab *slab,
                 (gemm_matrix){first, runs, slab->depth.count * CONV_BUNDLE, conv_tap_step(io)});
 }
 
+/* A task goes through its panels pass by pass. */
+typedef struct pixel_task {
+    conv_box box;
+    conv_range panels;
+} pixel_task;
+
+static pixel_task task_of(const pixel_job *job, int64_t index) {
+    int64_t first = index / job->grid.boxes * job->task_panels;
+    return (pixel_task){conv_grid_box(&job->grid, index % job->grid.boxes),
+                        {first, kit_min(job->task_panels, job->panels - first)}};
+}
+
+/* A lane mostly takes tasks in order, so the next one's start is worth fetching. */
+static void expect_next_task(const pixel_job *job, int64_t index, gemm_upcoming *upcoming) {
+    if (index + 1 < job->grid.boxes * job->box_tasks) {
+        pixel_task next = task_of(job, index + 1);
+        weight_slab slab = slab_of(job, next.panels.first, 0);
+        if ((index + 1) % job->grid.boxes == 0) {
+            expect_weights(job->io, &slab, upcoming);
+        }
+        if (job->grid.boxes > 1) {
+            expect_source(job->io, &slab, &next.box, upcoming);
+        }
+    }
+}
+
+static void expect_residual(const conv_pixels *io, const weight_slab *slab, const conv_box *box,
+                            gemm_upcoming *upcoming) {
+    const float *first = io->residual + box->pixels.first * io->columns + slab->columns.first;
+    gemm_expect(upcoming,
+                (gemm_matrix){first, box->pixels.count, slab->columns.count, io->columns});
+}
+
 static void compute_box(void *context, int64_t index, void *scratch) {
     (void)scratch;
     const pixel_job *job = context;
     const conv_pixels *io = job->io;
-    conv_box box = conv_grid_box(&job->grid, index % job->grid.boxes);
-    int64_t first = index / job->grid.boxes * job->task_panels;
-    int64_t end = kit_min(first + job->task_panels, job->panels);
+    pixel_task task = task_of(job, index);
+    const conv_box *box = &task.box;
+    int64_t first = task.panels.first;
+    int64_t end = first + task.panels.count;
     weight_slab slab = slab_of(job, first, 0);
     int64_t channel = target_channel(io, &slab);
     for (int64_t pass = 0; pass < job->passes; pass++) {
@@ -174,7 +218,10 @@ static void compute_box(void *context, int64_t index, void *scratch) {
             slab = slab_of(job, panel, pass);
             gemm_upcoming upcoming = {0};
             if (pass == 0 && panel == first) {
-                expect_source(io, &slab, &box, &upcoming);
+                expect_source(io, &slab, box, &upcoming);
+            }
+            if (io->residual && pass + 1 == job->passes) {
+                expect_residual(io, &slab, box, &upcoming);
             }
             if (panel + 1 < end) {
                 weight_slab next = slab_of(job, panel + 1, pass);
@@ -182,14 +229,16 @@ static void compute_box(void *context, int64_t index, void *scratch) {
             } else if (pass + 1 < job->passes) {
                 weight_slab next = slab_of(job, first, pass + 1);
                 expect_weights(io, &next, &upcoming);
-                expect_source(io, &next, &box, &upcoming);
+                expect_source(io, &next, box, &upcoming);
+            } else {
+                expect_next_task(job, index, &upcoming);
             }
             slab.upcoming = &upcoming;
-            multiply_box(io, &slab, &box);
+            multiply_box(io, &slab, box);
         }
     }
     int64_t end_channel = target_channel(io, &slab) + slab.columns.count;
-    conv_pixels_finish(io, box.pixels, (conv_range){channel, end_channel - channel});
+    conv_pixels_finish(io, box->pixels, (conv_range){channel, end_channel - channel});
 }
 
 static bool query(const oprun_node *node, oprun_needs *out_needs) {

@@ -10,7 +10,7 @@ enum {
     CONV_WEIGHT = 1,
     CONV_BIAS = 2,
     CONV_DY = 2,
-    /* conv_fused goes on where conv ends; see fused.h. */
+    /* conv_fused goes on where conv ends; see fusion.c. */
     CONV_PACKED,
     CONV_TABLE,
     CONV_RESIDUAL,
@@ -22,7 +22,7 @@ enum {
     CONV_DILATION,
     CONV_GROUPS,
     CONV_AUTO_PAD,
-    CONV_RELU, /* conv_fused only */
+    CONV_ACTIVATION, /* conv_fused only */
 };
 
 typedef struct conv_axis {
@@ -68,6 +68,11 @@ enum {
 
 static inline int64_t conv_bundles(int64_t channels) {
     return (channels + CONV_BUNDLE - 1) / CONV_BUNDLE;
+}
+
+/* Unused levels follow a depth that would put every tap into the same cache sets. */
+static inline int64_t conv_packed_depth(int64_t depth, int64_t taps) {
+    return taps > 1 && depth % 128 == 0 ? depth + 17 : depth;
 }
 
 /* Where a column starts among bundles that are `step` apart. */

@@ -7,6 +7,10 @@ extern const oprun_kernel conv_reference;
 extern const oprun_kernel conv_grad_input_reference;
 extern const oprun_kernel conv_grad_weight_reference;
 extern const oprun_kernel conv_grad_bias_reference;
+extern const oprun_kernel conv_fused_reference;
+extern const oprun_kernel conv_pack_reference;
+
+extern const oprun_fusion conv_fusion;
 
 KIT_DECLARE_KERNELS(conv_fast);
 KIT_DECLARE_KERNELS(conv_grad_input_fast);

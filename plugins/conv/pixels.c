@@ -4,6 +4,7 @@
 #include "kernels.h"
 #include "kit/bn_vec.h"
 #include "kit/gemm/pack.h"
+#include "kit/vec_activations.h"
 
 _Static_assert((int)CONV_BUNDLE == (int)GEMM_LINE, "gemm_multiply() reads bundles as lines");
 
@@ -118,7 +119,9 @@ float *conv_pixels_begin(const oprun_call *call, conv_pixels *out_job) {
     job.bias = forward ? optional_floats(node, CONV_BIAS) : NULL;
     job.table = optional_floats(node, CONV_TABLE);
     job.residual = optional_floats(node, CONV_RESIDUAL);
-    job.relu = oprun_is_op(node, "conv_fused") && call->attrs[CONV_RELU].integer;
+    if (oprun_is_op(node, "conv_fused")) {
+        job.activation = (kit_activation)call->attrs[CONV_ACTIVATION].integer;
+    }
     job.packed = optional_floats(node, CONV_PACKED);
     if (!job.packed) {
         pack(call, &job, call->inputs[CONV_WEIGHT]->data, workspace);
@@ -129,54 +132,44 @@ float *conv_pixels_begin(const oprun_call *call, conv_pixels *out_job) {
     return workspace;
 }
 
-/* One vector of channels, down the pixels. Returns zero, unless ReLU met a NaN or inf. */
-VEC_INLINE vec finish_vectors(const conv_pixels *job, conv_range pixels, int64_t channel,
-                              int64_t left) {
-    int64_t stride = job->columns;
-    float *target = job->target + pixels.first * stride + channel;
-    const float *residual = job->residual ? job->residual + pixels.first * stride + channel : NULL;
-    bool has_bn = job->table;
-    bool has_relu = job->relu;
-    kit_bn_lanes bn = has_bn ? kit_bn_load(job->table, stride, channel, left) : (kit_bn_lanes){0};
-    ivec probe = {0};
-    for (int64_t at = 0; at < pixels.count * stride; at += stride) {
-        vec y = vec_load_upto(target + at, left);
-        y = has_bn ? kit_bn_apply(bn, y) : y;
-        y = residual ? y + vec_load_upto(residual + at, left) : y;
-        if (has_relu) {
-            probe |= (ivec)(y * 0);
-            y = vec_relu(y);
-        }
-        vec_store_upto(target + at, y, left);
+/* Each step rounds as the kernel of the op that it stands for does. */
+VEC_INLINE ivec finish_vector(const conv_pixels *job, kit_activation activation, int64_t at,
+                              int64_t channel, int64_t left) {
+    vec y = vec_load_upto(job->target + at, left);
+    if (job->table) {
+        y = kit_bn_apply(kit_bn_load(job->table, job->columns, channel, left), y);
     }
-    return (vec)probe;
+    if (job->residual) {
+        y += vec_load_upto(job->residual + at, left);
+    }
+    vec_store_upto(job->target + at, vec_activate(activation, y), left);
+    return (ivec)(y * 0);
 }
 
-/* The steps round as the kernels of the ops that they stand for do. */
-static void apply_fused(const conv_pixels *job, conv_range pixels, conv_range channels) {
-    enum {
-        SOME_PIXELS = 8, /* which stay in L1 whatever their stride */
-    };
+VEC_INLINE void apply_fused(conv_pixels job, kit_activation activation, conv_range pixels,
+                            conv_range channels) {
     int64_t end = channels.first + channels.count;
-    vec probe = {0};
-    for (int64_t done = 0; done < pixels.count; done += SOME_PIXELS) {
-        conv_range some = {pixels.first + done, kit_min(SOME_PIXELS, pixels.count - done)};
+    ivec probe = {0};
+    for (int64_t pixel = pixels.first; pixel < pixels.first + pixels.count; pixel++) {
+        int64_t row = pixel * job.columns;
         int64_t channel = channels.first;
         for (; channel + VEC_WIDTH <= end; channel += VEC_WIDTH) {
-            probe += finish_vectors(job, some, channel, VEC_WIDTH);
+            probe |= finish_vector(&job, activation, row + channel, channel, VEC_WIDTH);
         }
         if (channel < end) {
-            probe += finish_vectors(job, some, channel, end - channel);
+            probe |= finish_vector(&job, activation, row + channel, channel, end - channel);
         }
     }
-    /* ReLU hides a -inf, but its product with zero raises the flag that the checker looks for. */
-    volatile vec kept = probe;
+    /* ReLU hides a -inf, but its product with zero raises a flag that the checker looks for. */
+    volatile ivec kept = probe;
     (void)kept;
 }
 
 void conv_pixels_finish(const conv_pixels *job, conv_range pixels, conv_range channels) {
-    if (job->table || job->residual || job->relu) {
-        apply_fused(job, pixels, channels);
+    if (job->activation == ACTIVATION_RELU) {
+        apply_fused(*job, ACTIVATION_RELU, pixels, channels);
+    } else if (job->table || job->residual || job->activation != ACTIVATION_NONE) {
+        apply_fused(*job, job->activation, pixels, channels);
     }
     int64_t stride = job->shape.groups * job->columns;
     if (channels.count == stride) {
@@ -201,7 +194,13 @@ static oprun_status run_pack(const oprun_call *call, oprun_error *error) {
         .depth = weight->dims[1],
         .columns = weight->dims[0],
     };
-    pack(call, &job, weight->data, call->outputs[0]->data);
+    float *packed = call->outputs[0]->data;
+    pack(call, &job, weight->data, packed);
+    int64_t used = job.depth * CONV_BUNDLE;
+    int64_t step = conv_tap_step(&job);
+    for (int64_t at = 0; used < step && at < packed_count(&job); at += step) {
+        memset(packed + at + used, 0, (step - used) * sizeof *packed);
+    }
     return OPRUN_OK;
 }
 

@@ -4,6 +4,7 @@
 #define CONV_PIXELS_H
 
 #include "bands.h"
+#include "kit/activation.h"
 #include "kit/gemm/block.h"
 
 typedef struct conv_pixels {
@@ -22,7 +23,7 @@ typedef struct conv_pixels {
     const float *bias; /* this and the next two may be NULL */
     const float *table;
     const float *residual;
-    bool relu;
+    kit_activation activation;
 } conv_pixels;
 
 /* Which of the two a node of conv, conv_fused or conv_grad_input is. */
@@ -49,7 +50,7 @@ void conv_pixels_finish(const conv_pixels *job, conv_range pixels, conv_range ch
 
 /* Elements of packed weights between taps, and between bundles. */
 static inline int64_t conv_tap_step(const conv_pixels *job) {
-    return job->depth * CONV_BUNDLE;
+    return conv_packed_depth(job->depth, conv_taps(&job->shape)) * CONV_BUNDLE;
 }
 
 static inline int64_t conv_bundle_step(const conv_pixels *job) {

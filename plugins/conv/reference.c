@@ -2,6 +2,8 @@
  * turns an infinite factor into NaN. */
 #include "geometry.h"
 #include "kernels.h"
+#include "kit/activation.h"
+#include "kit/bn_table.h"
 #include "kit/split.h"
 
 enum {
@@ -46,7 +48,8 @@ static int64_t output_of(const conv_axis *axis, int64_t input, int64_t tap) {
     return distance >= 0 && distance % axis->stride == 0 && output < axis->output ? output : -1;
 }
 
-static double y_at(const oprun_tensor *const *inputs, const conv_geometry *shape, place at) {
+static double y_at(const oprun_node *node, const conv_geometry *shape, place at) {
+    const oprun_tensor *const *inputs = node->inputs;
     int64_t first_channel = at.channel / shape->out_channels * shape->in_channels;
     double sum = inputs[CONV_BIAS] ? oprun_load(inputs[CONV_BIAS], at.channel) : 0;
     for (int64_t c = 0; c < shape->in_channels; c++) {
@@ -64,7 +67,17 @@ static double y_at(const oprun_tensor *const *inputs, const conv_geometry *shape
     return sum;
 }
 
-static double dx_at(const oprun_tensor *const *inputs, const conv_geometry *shape, place at) {
+static double fused_at(const oprun_node *node, const conv_geometry *shape, place at) {
+    const oprun_tensor *table = node->inputs[CONV_TABLE];
+    const oprun_tensor *residual = node->inputs[CONV_RESIDUAL];
+    double y = y_at(node, shape, at);
+    y = table ? kit_bn_normalize(table, at.channel, y) : y;
+    y += residual ? element(residual, at.outer, at.channel, at.row, at.column) : 0;
+    return kit_activate((kit_activation)node->attrs[CONV_ACTIVATION].integer, y);
+}
+
+static double dx_at(const oprun_node *node, const conv_geometry *shape, place at) {
+    const oprun_tensor *const *inputs = node->inputs;
     int64_t first_channel = at.channel / shape->in_channels * shape->out_channels;
     int64_t c = at.channel % shape->in_channels;
     double sum = 0;
@@ -83,7 +96,8 @@ static double dx_at(const oprun_tensor *const *inputs, const conv_geometry *shap
     return sum;
 }
 
-static double dweight_at(const oprun_tensor *const *inputs, const conv_geometry *shape, place at) {
+static double dweight_at(const oprun_node *node, const conv_geometry *shape, place at) {
+    const oprun_tensor *const *inputs = node->inputs;
     int64_t channel = at.outer / shape->out_channels * shape->in_channels + at.channel;
     double sum = 0;
     for (int64_t image = 0; image < shape->images; image++) {
@@ -101,14 +115,14 @@ static double dweight_at(const oprun_tensor *const *inputs, const conv_geometry 
     return sum;
 }
 
-typedef double (*formula)(const oprun_tensor *const *inputs, const conv_geometry *shape, place at);
+typedef double (*formula)(const oprun_node *node, const conv_geometry *shape, place at);
 
 static void evaluate_range(const oprun_call *call, int64_t first, int64_t end, void *context) {
     const formula *value_at = context;
     const oprun_tensor *output = call->outputs[0];
     conv_geometry shape = conv_geometry_of(call->node);
     for (int64_t i = first; i < end; i++) {
-        oprun_store(output, i, (*value_at)(call->inputs, &shape, place_of(output, i)));
+        oprun_store(output, i, (*value_at)(call->node, &shape, place_of(output, i)));
     }
 }
 
@@ -121,6 +135,25 @@ static oprun_status evaluate(const oprun_call *call, formula value_at) {
 static oprun_status run_forward(const oprun_call *call, oprun_error *error) {
     (void)error;
     return evaluate(call, y_at);
+}
+
+static oprun_status run_fused(const oprun_call *call, oprun_error *error) {
+    (void)error;
+    return evaluate(call, fused_at);
+}
+
+static oprun_status run_pack(const oprun_call *call, oprun_error *error) {
+    (void)error;
+    const oprun_tensor *weight = call->inputs[0];
+    const oprun_tensor *packed = call->outputs[0];
+    for (int64_t index = 0; index < oprun_count(packed); index++) {
+        place at = place_of(packed, index); /* bundle, tap, input channel, lane */
+        int64_t filter = at.outer * CONV_BUNDLE + at.column;
+        int64_t from = (filter * weight->dims[1] + at.row) * packed->dims[1] + at.channel;
+        bool exists = filter < weight->dims[0] && at.row < weight->dims[1];
+        oprun_store(packed, index, exists ? oprun_load(weight, from) : 0);
+    }
+    return OPRUN_OK;
 }
 
 static oprun_status run_grad_input(const oprun_call *call, oprun_error *error) {
@@ -151,6 +184,8 @@ static oprun_status run_grad_bias(const oprun_call *call, oprun_error *error) {
 }
 
 const oprun_kernel conv_reference = {KIT_REFERENCE_KERNEL("conv"), .run = run_forward};
+const oprun_kernel conv_fused_reference = {KIT_REFERENCE_KERNEL("conv_fused"), .run = run_fused};
+const oprun_kernel conv_pack_reference = {KIT_REFERENCE_KERNEL("conv_pack"), .run = run_pack};
 const oprun_kernel conv_grad_input_reference = {KIT_REFERENCE_KERNEL("conv_grad_input"),
                                                 .run = run_grad_input};
 const oprun_kernel conv_grad_weight_reference = {KIT_REFERENCE_KERNEL("conv_grad_weight"),

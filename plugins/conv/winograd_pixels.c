@@ -17,7 +17,7 @@ enum {
     /* By tiles: the most pairs of channels, and a block's values at one point, which stay in L2. */
     MOST_SHARED_WEIGHTS = 128 * 128,
     BLOCK_VALUES = 1100,
-    LEAST_BLOCKS = 8,
+    LEAST_BLOCKS = 16,
     MANY_TASKS = 32,
     /* By stages: the tiles that share a transformed weight, and the depth transformed at once. */
     ROUND_TILES = 128,
@@ -233,25 +233,35 @@ static void spread_stage(const oprun_call *call, int64_t first, int64_t end, voi
     winograd_spread_inputs(&job->tiling, tiles, &job->source, depth, inputs);
 }
 
+static gemm_matrix taps_of(const tile_job *job, int64_t strip, int64_t pass) {
+    const conv_pixels *io = &job->io;
+    conv_range columns = piece_of(io->columns, GEMM_STRIP, strip);
+    conv_range depth = piece_of(io->depth, job->pass_depth, pass);
+    const float *taps = io->packed + conv_column_offset(columns.first, conv_bundle_step(io));
+    return (gemm_matrix){taps + depth.first * CONV_BUNDLE,
+                         conv_bundles(columns.count) * conv_taps(&io->shape),
+                         depth.count * CONV_BUNDLE, conv_tap_step(io)};
+}
+
 /* One row of points for one strip. */
 static void multiply_stage(void *context, int64_t index, void *scratch) {
     const tile_job *job = context;
     const conv_pixels *io = &job->io;
     int row = (int)(index % SPAN);
-    conv_range columns = piece_of(io->columns, GEMM_STRIP, index / SPAN);
+    int64_t strip = index / SPAN;
+    int64_t next_strip = (index + 1) / SPAN;
+    conv_range columns = piece_of(io->columns, GEMM_STRIP, strip);
     conv_range bundles = {columns.first / CONV_BUNDLE, conv_bundles(columns.count)};
-    winograd_points sums = sums_of_strip(job, index / SPAN);
+    winograd_points sums = sums_of_strip(job, strip);
     int64_t passes = kit_divide_up(io->depth, job->pass_depth);
     for (int64_t pass = 0; pass < passes; pass++) {
         conv_range depth = piece_of(io->depth, job->pass_depth, pass);
         spread_weights(job, row, depth, bundles, scratch);
         gemm_upcoming upcoming = {0};
         if (pass + 1 < passes) {
-            conv_range next = piece_of(io->depth, job->pass_depth, pass + 1);
-            const float *taps =
-                io->packed + bundles.first * conv_bundle_step(io) + next.first * CONV_BUNDLE;
-            gemm_expect(&upcoming, (gemm_matrix){taps, bundles.count * conv_taps(&io->shape),
-                                                 next.count * CONV_BUNDLE, conv_tap_step(io)});
+            gemm_expect(&upcoming, taps_of(job, strip, pass + 1));
+        } else if (next_strip < job->strips) {
+            gemm_expect(&upcoming, taps_of(job, next_strip, 0));
         }
         for (int column = 0; column < SPAN; column++) {
             multiply(job, row * SPAN + column, job->round.count, depth, columns.count, &job->inputs,

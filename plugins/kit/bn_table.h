@@ -15,6 +15,26 @@ enum {
     KIT_BN_ROWS,
 };
 
+/* The attributes of a bn node. */
+enum {
+    BN_EPS,
+    BN_MOMENTUM,
+    BN_MODE,
+    BN_RUNNING_VARIANCE,
+};
+enum {
+    BN_MODE_TRAIN,
+    BN_MODE_FROZEN,
+    BN_MODE_CUMULATIVE,
+    BN_MODE_BATCH,
+};
+
+/* Whether a bn node is to normalize by the batch's statistics rather than the running ones. */
+static inline bool kit_bn_uses_batch(const oprun_node *node) {
+    int64_t mode = node->attrs[BN_MODE].integer;
+    return mode == BN_MODE_BATCH || (node->mode != OPRUN_MODE_INFER && mode != BN_MODE_FROZEN);
+}
+
 static inline double kit_bn_entry(const oprun_tensor *table, int32_t row, int64_t channel) {
     return oprun_load(table, row * table->dims[1] + channel);
 }

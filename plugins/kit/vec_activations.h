@@ -3,6 +3,7 @@
 #ifndef KIT_VEC_ACTIVATIONS_H
 #define KIT_VEC_ACTIVATIONS_H
 
+#include "kit/activation.h"
 #include "kit/vec_math.h"
 
 VEC_INLINE vec vec_within_unit(vec x) {
@@ -25,6 +26,13 @@ VEC_INLINE vec vec_hard_swish_grad(vec dy, vec x) {
 
 VEC_INLINE vec vec_silu(vec x) {
     return x * vec_sigmoid(x);
+}
+
+VEC_INLINE vec vec_activate(kit_activation activation, vec z) {
+    return activation == ACTIVATION_NONE         ? z
+           : activation == ACTIVATION_RELU       ? vec_relu(z)
+           : activation == ACTIVATION_HARD_SWISH ? vec_hard_swish(z)
+                                                 : vec_silu(z);
 }
 
 /* The derivative of x * sigmoid(logit), where `rise` is x times the derivative of the logit. */

@@ -25,3 +25,11 @@ test_specs += {
     'depends': [oprun],
   },
 }
+test_specs += {
+  'conv_fusion': {
+    'sources': command_sources + files('../ops/test_conv_fusion.c'),
+    'link_with': [op_harness],
+    'dependencies': [kit_data],
+    'depends': [oprun],
+  },
+}

@@ -14,7 +14,7 @@ op_harness = static_library(
 # test_NAME.c becomes the program test_op_NAME.
 op_tests = []
 op_tests += ['bn', 'bn_fusion', 'pool']
-op_tests += ['half', 'products', 'embedding', 'clip']
+op_tests += ['half', 'products', 'winograd', 'embedding', 'clip']
 op_tests += ['dropout', 'measures']
 op_tests += ['activations', 'layer_norm']
 op_tests += ['elementwise', 'fill', 'reduce', 'shape']

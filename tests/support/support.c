@@ -99,6 +99,7 @@ test_runtime *test_runtime_start(test_runtime_options options) {
     list folders = {0};
     list requests = {0};
     ck_assert(list_push(&strings, &folders, build_path("plugins")));
+    ck_assert(!options.request || list_push(&strings, &requests, options.request));
     ck_assert_int_eq(uv_loop_init(&runtime->loop), 0);
     ASSERT_OK(registry_create(options.isa, keep_notice, runtime, &runtime->plugins, &error));
     if (options.extra) {

@@ -49,6 +49,7 @@ typedef struct test_runtime_options {
     int32_t threads;           /* 0 for 2; at most 8 */
     uint64_t shuffle_seed;     /* see executor_create() */
     const oprun_plugin *extra; /* added to the bundled plugins */
+    const char *request;       /* as for --plugin; may be NULL */
 } test_runtime_options;
 
 typedef struct test_runtime {

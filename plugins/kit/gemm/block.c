@@ -4,6 +4,7 @@ enum {
     /* Lines fetched ahead, and the steps of depth between fetches: about what memory delivers. */
     FETCH_LINES = 4,
     FETCH_PERIOD = 4,
+    MOST_BURST_LINES = 64,
     BATCH_ROWS = 48 * GEMM_TILE_ROWS,
 };
 
@@ -15,16 +16,19 @@ typedef struct tile {
 
 typedef vec tile_sums[GEMM_TILE_ROWS][GEMM_TILE_VECTORS];
 
+/* The queue must not be empty. */
 VEC_INLINE void fetch_some(gemm_upcoming *upcoming) {
     gemm_matrix *matrix = upcoming->queue;
-    if (matrix->rows == 0) {
-        return;
-    }
     int64_t column = upcoming->column;
-    GEMM_UNROLLED
-    for (int line = 0; line < FETCH_LINES; line++) {
-        __builtin_prefetch(matrix->data + kit_min(column + line * GEMM_LINE, matrix->columns - 1),
-                           0, 2);
+    if (column + FETCH_LINES * GEMM_LINE <= matrix->columns) {
+        GEMM_UNROLLED
+        for (int line = 0; line < FETCH_LINES; line++) {
+            __builtin_prefetch(matrix->data + column + line * GEMM_LINE, 0, 2);
+        }
+    } else {
+        for (int64_t at = column; at < matrix->columns; at += GEMM_LINE) {
+            __builtin_prefetch(matrix->data + at, 0, 2);
+        }
     }
     upcoming->column = column + FETCH_LINES * GEMM_LINE;
     if (upcoming->column < matrix->columns) {
@@ -48,29 +52,40 @@ void gemm_fetch(gemm_upcoming *upcoming, int64_t lines) {
     }
 }
 
-VEC_INLINE void add_run(tile at, int height, int width, gemm_loop run, int64_t a_offset,
-                        const float *b, int64_t line_step, gemm_upcoming *upcoming,
-                        tile_sums sums) {
-    int64_t b_offset = 0;
-    int64_t left = run.count;
-    do {
-        if (upcoming && (left & (FETCH_PERIOD - 1)) == 0) {
-            fetch_some(upcoming);
-        }
-        vec b_row[GEMM_TILE_VECTORS];
+VEC_INLINE void add_step(const float *const *a_rows, int height, int width, int64_t a_offset,
+                         const float *b, int64_t line_step, tile_sums sums) {
+    vec b_row[GEMM_TILE_VECTORS];
+    GEMM_UNROLLED
+    for (int v = 0; v < width; v++) {
+        int column = v * VEC_WIDTH;
+        b_row[v] = vec_load(b + column / GEMM_LINE * line_step + column % GEMM_LINE);
+    }
+    GEMM_UNROLLED
+    for (int row = 0; row < height; row++) {
+        vec a = vec_splat(a_rows[row][a_offset]);
         GEMM_UNROLLED
         for (int v = 0; v < width; v++) {
-            int column = v * VEC_WIDTH;
-            b_row[v] = vec_load(b + b_offset + column / GEMM_LINE * line_step + column % GEMM_LINE);
+            sums[row][v] = vec_fma(a, b_row[v], sums[row][v]);
         }
+    }
+}
+
+VEC_INLINE void add_run(const float *const *a_rows, int height, int width, gemm_loop run,
+                        int64_t a_offset, const float *b, int64_t line_step,
+                        gemm_upcoming *upcoming, tile_sums sums) {
+    int64_t b_offset = 0;
+    int64_t left = run.count;
+    for (; upcoming && left > FETCH_PERIOD && upcoming->queue[0].rows > 0; left -= FETCH_PERIOD) {
+        fetch_some(upcoming);
         GEMM_UNROLLED
-        for (int row = 0; row < height; row++) {
-            vec a = vec_splat(at.a[row][a_offset]);
-            GEMM_UNROLLED
-            for (int v = 0; v < width; v++) {
-                sums[row][v] = vec_fma(a, b_row[v], sums[row][v]);
-            }
+        for (int step = 0; step < FETCH_PERIOD; step++) {
+            add_step(a_rows, height, width, a_offset, b + b_offset, line_step, sums);
+            a_offset += run.a_step;
+            b_offset += run.step;
         }
+    }
+    do {
+        add_step(a_rows, height, width, a_offset, b + b_offset, line_step, sums);
         a_offset += run.a_step;
         b_offset += run.step;
     } while (--left > 0);
@@ -107,9 +122,11 @@ VEC_INLINE void finish_tile(const gemm_block *block, tile at, int height, int wi
 VEC_INLINE void multiply_tile(const gemm_block *block, tile at, int height, int width,
                               gemm_upcoming *upcoming) {
     const gemm_loop *depth = block->depth;
+    const float *a_rows[GEMM_TILE_ROWS]; /* a copy, which no store can touch, stays in registers */
     tile_sums sums;
     GEMM_UNROLLED
     for (int row = 0; row < height; row++) {
+        a_rows[row] = at.a[row];
         GEMM_UNROLLED
         for (int v = 0; v < width; v++) {
             sums[row][v] = vec_splat(0);
@@ -121,8 +138,8 @@ VEC_INLINE void multiply_tile(const gemm_block *block, tile at, int height, int 
         int64_t b_offset = outer * depth[2].step;
         int64_t left = depth[1].count;
         do {
-            add_run(at, height, width, depth[0], a_offset, block->b + b_offset, block->b_line_step,
-                    upcoming, sums);
+            add_run(a_rows, height, width, depth[0], a_offset, block->b + b_offset,
+                    block->b_line_step, upcoming, sums);
             a_offset += depth[1].a_step;
             b_offset += depth[1].step;
         } while (--left > 0);
@@ -206,6 +223,15 @@ static tile tile_at(const row_list *rows, int row) {
     return (tile){rows->a + row, rows->c + row};
 }
 
+/* The tiles that do not fetch as they go are preceded by a burst. */
+static void fetch_for_tile(const gemm_block *block) {
+    const gemm_loop *depth = block->depth;
+    if (block->upcoming) {
+        gemm_fetch(block->upcoming,
+                   kit_min(depth[0].count * depth[1].count * depth[2].count / 2, MOST_BURST_LINES));
+    }
+}
+
 static void multiply_rows(const gemm_block *block, const row_list *rows) {
     /* A very low tile cannot keep the multipliers busy, so the last two share what is left. */
     int rest = rows->count % GEMM_TILE_ROWS;
@@ -216,11 +242,16 @@ static void multiply_rows(const gemm_block *block, const row_list *rows) {
     int done =
         block->columns == GEMM_PANEL ? multiply_and_fetch(block, tile_at(rows, 0), whole) : 0;
     const tile_kernel *kernels = tile_kernels[(block->columns - 1) / VEC_WIDTH];
+    for (; done < whole && block->upcoming && block->upcoming->queue[0].rows > 0; done++) {
+        fetch_for_tile(block);
+        kernels[GEMM_TILE_ROWS - 1](block, tile_at(rows, done * GEMM_TILE_ROWS), 1);
+    }
     if (done < whole) {
         kernels[GEMM_TILE_ROWS - 1](block, tile_at(rows, done * GEMM_TILE_ROWS), whole - done);
     }
     while (rest > 0) {
         int height = rest > GEMM_TILE_ROWS ? (rest + 1) / 2 : rest;
+        fetch_for_tile(block);
         kernels[height - 1](block, tile_at(rows, rows->count - rest), 1);
         rest -= height;
     }

@@ -54,6 +54,7 @@ typedef struct op_job {
     uint32_t gradients;                       /* bit i asks for the gradient of input i */
     const oprun_tensor *upstream;             /* the gradient of output 0; NULL for ones */
     const oprun_plugin *plugin;               /* loaded beside the bundled ones; may be NULL */
+    const char *request;                      /* as for --plugin; may be NULL */
     const oprun_clock *clock;                 /* NULL for the start of a run */
     const char *label;                        /* for messages; may be NULL */
 } op_job;

@@ -50,15 +50,18 @@ static void stop_kept_runtime(void) {
     }
 }
 
-static test_runtime *runtime_for(const op_variant *variant, const oprun_plugin *plugin) {
+static test_runtime *runtime_for(const op_variant *variant, const op_job *job) {
+    const oprun_plugin *plugin = job->plugin;
     static test_runtime_options kept;
     test_runtime_options wanted = {.isa = variant->isa,
                                    .threads = variant->threads > 0 ? variant->threads : 1,
-                                   .extra = &harness_plugin};
+                                   .extra = &harness_plugin,
+                                   .request = job->request};
     if (!kept_runtime) {
         atexit(stop_kept_runtime);
     }
-    if (!kept_runtime || kept.isa != wanted.isa || kept.threads != wanted.threads) {
+    if (!kept_runtime || kept.isa != wanted.isa || kept.threads != wanted.threads ||
+        kept.request != wanted.request) {
         stop_kept_runtime();
         kept_runtime = test_runtime_start(wanted);
         kept = wanted;
@@ -209,7 +212,7 @@ oprun_status op_try(const op_job *job, const op_variant *variant, op_result *out
                     oprun_error *error) {
     latest = describe(job, variant);
     *out_result = (op_result){0};
-    test_runtime *runtime = runtime_for(variant, job->plugin);
+    test_runtime *runtime = runtime_for(variant, job);
     draft made = {0};
     model *source = write_draft(job, variant->staged, &made);
     uint32_t flags =

@@ -14,9 +14,10 @@ typedef struct lone_call {
     size_t scratch_bytes;
 } lone_call;
 
+/* A thread takes consecutive tasks, as a lane does. */
 static void parallel_for(const oprun_call *call, int64_t count, oprun_task task, void *context) {
     const lone_call *lone = (const lone_call *)call;
-#pragma omp parallel for schedule(dynamic) if (count > 1)
+#pragma omp parallel for schedule(guided) if (count > 1)
     for (int64_t index = 0; index < count; index++) {
         task(context, index, lone->scratch + omp_get_thread_num() * lone->scratch_bytes);
     }
