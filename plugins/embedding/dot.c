@@ -75,7 +75,7 @@ static oprun_status grad_shape(const oprun_node *node, oprun_tensor *const *outp
 static void table_cost(const oprun_node *node, oprun_cost *cost) {
     const oprun_tensor *table = node->inputs[DOT_B];
     pairing pairs = pairing_of(node);
-    cost->multiply_adds = (double)oprun_count(pairs.ids) * (double)pairs.width;
+    cost->multiply_adds = (double)(pairs.count * pairs.partners) * (double)pairs.width;
     cost->bytes +=
         cost->multiply_adds * (double)oprun_type_bytes(table->type) - (double)oprun_bytes(table);
 }

@@ -27,9 +27,10 @@ from sides import Command, Ours, Peer, Side, run
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 
-# Relative. Rounding flips ReLUs that are near 0, so a deep network's second loss strays further.
-FIRST_TOLERANCE = 1e-4
-LATER_TOLERANCE = 5e-3
+TOLERANCE = 1e-4  # relative
+# Rounding flips ReLUs that are near 0, so a deep network's gradients differ by some percent, also
+# among PyTorch's variants. A later loss may stray by this part of its change since the first.
+STRAY = 0.05
 # A variant whose best step so far is this much slower than another's gets no more turns.
 HOPELESS = 1.3
 
@@ -100,36 +101,25 @@ class Contest:
         if not self.workload.is_imported:
             weights = ["--weights", self.folder / "weights.safetensors"]
         out = self.folder / "run"
-        run(
-            [
-                self.oprun,
-                twin,
-                *self.settings,
-                *weights,
-                *self.threads,
-                "--steps",
-                str(steps),
-                "--out",
-                out,
-            ]
-        )
-        return [
-            json.loads(line)["loss"] for line in (out / "metrics.jsonl").read_text().splitlines()
-        ]
+        length = ["--steps", str(steps), "--out", str(out)]
+        run([self.oprun, twin, *self.settings, *weights, *self.threads, *length])
+        lines = (out / "metrics.jsonl").read_text().splitlines()
+        return [json.loads(line)["loss"] for line in lines]
 
     def our_logits(self, count: int) -> list[float]:
         run([self.oprun, self.graph, *self.settings, *self.threads, "--out", self.folder / "run"])
         data = (self.folder / "run" / "logits.npy").read_bytes()
         return array.array("f", data[-4 * count :]).tolist()
 
-    def compare_results(self, theirs: list[float]) -> dict[str, Any]:
-        ours = self.our_losses(len(theirs)) if self.trains else self.our_logits(len(theirs))
-        scale = max(map(abs, theirs))
-        apart = [abs(a - b) / scale for a, b in zip(ours, theirs, strict=True)]
-        later = LATER_TOLERANCE if self.trains else FIRST_TOLERANCE
-        agrees = apart[0] <= FIRST_TOLERANCE and all(each <= later for each in apart)
-        losses = {"losses": {"oprun": ours, "peer": theirs}} if self.trains else {}
-        return {"agrees": agrees, "difference": max(apart), **losses}
+    def compare_results(self, peers: dict[str, list[float]]) -> dict[str, Any]:
+        first = next(iter(peers.values()))
+        ours = self.our_losses(len(first)) if self.trains else self.our_logits(len(first))
+        scale = max(map(abs, first))
+        pairs = [pair for theirs in peers.values() for pair in zip(ours, theirs, strict=True)]
+        stray = STRAY if self.trains else 0
+        agrees = all(abs(a - b) <= TOLERANCE * scale + stray * abs(b - first[0]) for a, b in pairs)
+        losses = {"losses": {"oprun": ours, **peers}} if self.trains else {}
+        return {"agrees": agrees, "difference": max(abs(a - b) for a, b in pairs) / scale, **losses}
 
     def our_sides(self) -> list[Side]:
         bench = [self.oprun, "bench", self.graph, *self.settings]
@@ -147,10 +137,11 @@ class Contest:
 
     def hold(self, environment: dict[str, str]) -> report.Row:
         workload, ours, peers = self.workload, self.our_sides(), []
+        results = {}
         with ExitStack() as stack:
             for name, command in self.peer_commands().items():
                 peers.append(stack.enter_context(closing(Peer(name, command, environment))))
-                results = peers[-1].answer()  # every variant starts from the same seed
+                results[name] = peers[-1].answer()  # every variant starts from the same seed
             row = {"name": self.name, **self.compare_results(results)}
             for number in range(1, 1 + (self.options.rounds or workload.rounds)):
                 steps = self.options.steps or workload.steps
