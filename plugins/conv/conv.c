@@ -80,10 +80,11 @@ static oprun_status fused_shape(const oprun_node *node, oprun_tensor *const *out
     OPRUN_TRY(shape_of_packed(inputs[CONV_WEIGHT], &packed, error));
     OPRUN_TRY(inputs[CONV_TABLE] ? kit_bn_check_table(outputs[0], inputs[CONV_TABLE], error)
                                  : OPRUN_OK);
-    if (node->attrs[CONV_GROUPS].integer != 1 ||
-        (inputs[CONV_PACKED] && !oprun_same_shape(inputs[CONV_PACKED], &packed)) ||
+    bool is_dense = node->attrs[CONV_GROUPS].integer == 1;
+    if ((inputs[CONV_PACKED] && !(is_dense && oprun_same_shape(inputs[CONV_PACKED], &packed))) ||
         (inputs[CONV_RESIDUAL] && !oprun_same_shape(inputs[CONV_RESIDUAL], outputs[0]))) {
-        return oprun_fail(error, OPRUN_INVALID, "groups must be 1, packed %s and residual %s",
+        return oprun_fail(error, OPRUN_INVALID,
+                          "packed must be %s, for one group only, and residual %s",
                           oprun_shape(&packed).text, oprun_shape(outputs[0]).text);
     }
     return OPRUN_OK;
@@ -241,6 +242,7 @@ static const oprun_kernel *const kernels[] = {
     KIT_KERNELS(conv_fused_fast),
     KIT_KERNELS(conv_pack_fast),
     KIT_KERNELS(conv_narrow),
+    KIT_KERNELS(conv_fused_narrow),
     KIT_KERNELS(conv_grad_input_narrow),
     KIT_KERNELS(conv_grad_weight_narrow),
     KIT_KERNELS(conv_winograd),

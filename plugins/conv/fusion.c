@@ -1,4 +1,4 @@
-/* Gives a dense convolution what follows it, and weights that are packed once:
+/* Gives a convolution what follows it and, if it has one group, weights that are packed once:
  *
  *     conv_fused = activation(bn(conv(x, weight, bias)) + residual)
  *
@@ -79,11 +79,11 @@ static oprun_status fuse(oprun_builder *builder, const oprun_node *conv, oprun_e
     (void)error;
     const oprun_tensor *x = conv->inputs[CONV_X];
     const oprun_tensor *weight = conv->inputs[CONV_WEIGHT];
-    if (x->type != OPRUN_F32 || conv->attrs[CONV_GROUPS].integer != 1 || oprun_count(weight) == 0) {
+    if (x->type != OPRUN_F32 || oprun_count(weight) == 0) {
         return OPRUN_OK;
     }
     chain after = chain_after(builder, conv->outputs[0]);
-    bool is_steady = builder->is_steady(builder, weight);
+    bool is_steady = conv->attrs[CONV_GROUPS].integer == 1 && builder->is_steady(builder, weight);
     if (after.end == conv->outputs[0] && !is_steady) {
         return OPRUN_OK;
     }

@@ -27,5 +27,6 @@ KIT_DECLARE_KERNELS(conv_fused_winograd);
 KIT_DECLARE_KERNELS(conv_narrow);
 KIT_DECLARE_KERNELS(conv_grad_input_narrow);
 KIT_DECLARE_KERNELS(conv_grad_weight_narrow);
+KIT_DECLARE_KERNELS(conv_fused_narrow);
 
 #endif

@@ -249,10 +249,8 @@ void narrow_walk(void *context, int64_t index, void *scratch) {
             expect_box(job, &slab, &next, &patch);
         }
         visit_box(job, &box, &patch);
-        if (job->writes_target) {
-            int64_t stride = plan->shape.groups * plan->columns;
-            oprun_wrote_rows(job->call, 0, box.pixels.first * stride + slab.target.first,
-                             slab.target.count, box.pixels.count, stride);
+        if (job->finish) {
+            job->finish(job, box.pixels, slab.target);
         }
     }
 }

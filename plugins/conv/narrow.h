@@ -93,7 +93,8 @@ typedef struct narrow_job {
     const float *source;
     const float *target;
     void (*visit)(const struct narrow_job *job, narrow_patch *patch);
-    bool writes_target;
+    /* Optional; called once all patches of these pixels and channels have been visited. */
+    void (*finish)(const struct narrow_job *job, conv_range pixels, conv_range channels);
 } narrow_job;
 
 /* Whether these kernels take the node, with vectors of `lanes` floats. */

@@ -1,6 +1,7 @@
 /* Narrow groups: y from x, and dx from dy. A tile is a few pixels, taken through all their terms.
  */
 #include "narrow_vec.h"
+#include "pixels.h"
 
 enum {
     /* Enough independent sums to cover the latency of two multiply-add units. */
@@ -9,8 +10,8 @@ enum {
 
 typedef struct pixel_job {
     narrow_job walk; /* first, so that a visit leads back here */
+    conv_pixels io;
     ivec permutation;
-    const float *bias;
 } pixel_job;
 
 /* One vector of channels. */
@@ -84,17 +85,17 @@ VEC_INLINE void compute_vector(narrow_form form, const lane_set *set, narrow_pat
 static void compute_patch(const narrow_job *walk, narrow_patch *patch) {
     const pixel_job *job = (const pixel_job *)walk;
     const float *packed = walk->call->workspace;
+    const float *bias = job->io.bias;
     for (int64_t i = 0; i < patch->vectors.count; i++) {
         const narrow_vector *vector = &patch->vector_list[i];
         lane_set set = {
             .vector = vector,
             .source = walk->source + vector->source.first,
             .weights = packed + (patch->vectors.first + i) * walk->plan.vector_weights,
-            .target = (float *)walk->call->outputs[0]->data + vector->target.first,
+            .target = job->io.target + vector->target.first,
             .permutation = job->permutation,
-            .bias = job->bias
-                        ? vec_load_upto(job->bias + vector->target.first, vector->target.count)
-                        : vec_splat(0),
+            .bias = bias ? vec_load_upto(bias + vector->target.first, vector->target.count)
+                         : vec_splat(0),
         };
         NARROW_DISPATCH(vector->form, compute_vector, &set, patch);
     }
@@ -108,57 +109,40 @@ static void pack_vectors(const oprun_call *call, int64_t first, int64_t end, voi
     }
 }
 
-static bool query(const oprun_node *node, conv_side side, oprun_needs *out_needs) {
+static void finish_box(const narrow_job *walk, conv_range pixels, conv_range channels) {
+    conv_pixels_finish(&((const pixel_job *)walk)->io, pixels, channels);
+}
+
+static bool query(const oprun_node *node, oprun_needs *out_needs) {
     if (!narrow_suits(node, VEC_WIDTH)) {
         return false;
     }
-    narrow_plan plan = narrow_plan_of(node, side, VEC_WIDTH, INT32_MAX);
-    int source = side == CONV_OUTPUTS ? CONV_X : CONV_DY;
+    narrow_plan plan = narrow_plan_of(node, conv_pixels_of(node).side, VEC_WIDTH, INT32_MAX);
+    conv_pixels_needs(node, out_needs);
     out_needs->workspace_bytes = (uint64_t)(plan.vectors * plan.vector_weights) * sizeof(float);
     out_needs->scratch_bytes = narrow_scratch_bytes(&plan);
-    out_needs->input_layouts[source] = conv_pixel_layout(node->inputs[source]);
-    out_needs->output_layouts[0] = OPRUN_CHANNELS_LAST;
     return true;
 }
 
-static void run(const oprun_call *call, conv_side side, const oprun_tensor *source,
-                const oprun_tensor *bias) {
-    pixel_job job = {
-        .walk = {.plan = narrow_plan_of(call->node, side, VEC_WIDTH, INT32_MAX),
-                 .call = call,
-                 .source = source->data,
-                 .target = call->outputs[0]->data,
-                 .visit = compute_patch,
-                 .writes_target = true},
-        .bias = bias ? bias->data : NULL,
-    };
+static oprun_status run(const oprun_call *call, oprun_error *error) {
+    (void)error;
+    pixel_job job = {.io = conv_pixels_bind(call)};
+    job.walk = (narrow_job){.plan = narrow_plan_of(call->node, job.io.side, VEC_WIDTH, INT32_MAX),
+                            .call = call,
+                            .source = job.io.source,
+                            .target = job.io.target,
+                            .visit = compute_patch,
+                            .finish = finish_box};
     narrow_plan *plan = &job.walk.plan;
     job.permutation = narrow_permutation(plan);
     kit_for_ranges(call, plan->vectors, kit_divide_up(KIT_GRAIN / 4, plan->vector_weights),
                    pack_vectors, plan);
     call->parallel_for(call, plan->slabs * plan->runs, narrow_walk, &job);
-}
-
-static bool query_y(const oprun_node *node, oprun_needs *out_needs) {
-    return query(node, CONV_OUTPUTS, out_needs);
-}
-
-static oprun_status run_y(const oprun_call *call, oprun_error *error) {
-    (void)error;
-    run(call, CONV_OUTPUTS, call->inputs[CONV_X], call->inputs[CONV_BIAS]);
     return OPRUN_OK;
 }
 
-static bool query_dx(const oprun_node *node, oprun_needs *out_needs) {
-    return query(node, CONV_INPUTS, out_needs);
-}
-
-static oprun_status run_dx(const oprun_call *call, oprun_error *error) {
-    (void)error;
-    run(call, CONV_INPUTS, call->inputs[CONV_DY], NULL);
-    return OPRUN_OK;
-}
-
-const oprun_kernel KIT_NAME(conv_narrow) = {NARROW_KERNEL("conv"), .query = query_y, .run = run_y};
+const oprun_kernel KIT_NAME(conv_narrow) = {NARROW_KERNEL("conv"), .query = query, .run = run};
+const oprun_kernel KIT_NAME(conv_fused_narrow) = {NARROW_KERNEL("conv_fused"), .query = query,
+                                                  .run = run};
 const oprun_kernel KIT_NAME(conv_grad_input_narrow) = {NARROW_KERNEL("conv_grad_input"),
-                                                       .query = query_dx, .run = run_dx};
+                                                       .query = query, .run = run};

@@ -108,11 +108,10 @@ static void pack(const oprun_call *call, const conv_pixels *job, const float *we
                    forward ? pack_filters : pack_levels, &work);
 }
 
-float *conv_pixels_begin(const oprun_call *call, conv_pixels *out_job) {
+conv_pixels conv_pixels_bind(const oprun_call *call) {
     const oprun_node *node = call->node;
     conv_pixels job = conv_pixels_of(node);
     bool forward = job.side == CONV_OUTPUTS;
-    float *workspace = call->workspace;
     job.call = call;
     job.source = call->inputs[forward ? CONV_X : CONV_DY]->data;
     job.target = call->outputs[0]->data;
@@ -123,6 +122,12 @@ float *conv_pixels_begin(const oprun_call *call, conv_pixels *out_job) {
         job.activation = (kit_activation)call->attrs[CONV_ACTIVATION].integer;
     }
     job.packed = optional_floats(node, CONV_PACKED);
+    return job;
+}
+
+float *conv_pixels_begin(const oprun_call *call, conv_pixels *out_job) {
+    conv_pixels job = conv_pixels_bind(call);
+    float *workspace = call->workspace;
     if (!job.packed) {
         pack(call, &job, call->inputs[CONV_WEIGHT]->data, workspace);
         job.packed = workspace;
@@ -137,7 +142,8 @@ VEC_INLINE ivec finish_vector(const conv_pixels *job, kit_activation activation,
                               int64_t channel, int64_t left) {
     vec y = vec_load_upto(job->target + at, left);
     if (job->table) {
-        y = kit_bn_apply(kit_bn_load(job->table, job->columns, channel, left), y);
+        y = kit_bn_apply(kit_bn_load(job->table, job->shape.groups * job->columns, channel, left),
+                         y);
     }
     if (job->residual) {
         y += vec_load_upto(job->residual + at, left);
@@ -151,7 +157,7 @@ VEC_INLINE void apply_fused(conv_pixels job, kit_activation activation, conv_ran
     int64_t end = channels.first + channels.count;
     ivec probe = {0};
     for (int64_t pixel = pixels.first; pixel < pixels.first + pixels.count; pixel++) {
-        int64_t row = pixel * job.columns;
+        int64_t row = pixel * job.shape.groups * job.columns;
         int64_t channel = channels.first;
         for (; channel + VEC_WIDTH <= end; channel += VEC_WIDTH) {
             probe |= finish_vector(&job, activation, row + channel, channel, VEC_WIDTH);

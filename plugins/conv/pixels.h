@@ -34,6 +34,10 @@ conv_pixels conv_pixels_of(const oprun_node *node);
 #define conv_pixels_needs KIT_NAME(conv_pixels_needs)
 void conv_pixels_needs(const oprun_node *node, oprun_needs *out_needs);
 
+/* conv_pixels_of(), with the tensors and whatever weights arrive packed. */
+#define conv_pixels_bind KIT_NAME(conv_pixels_bind)
+conv_pixels conv_pixels_bind(const oprun_call *call);
+
 /* Finds the tensors and packs the weights. Returns the rest of the workspace. */
 #define conv_pixels_begin KIT_NAME(conv_pixels_begin)
 float *conv_pixels_begin(const oprun_call *call, conv_pixels *out_job);

@@ -83,6 +83,25 @@ START_TEST(fusing_keeps_the_bits) {
 }
 END_TEST
 
+/* Depthwise, in quads, and too wide for the narrow kernels. */
+START_TEST(groups_are_fused_too) {
+    static const int group_counts[] = {140, 35, 4};
+    int groups = group_counts[_i];
+    uint64_t seed = 1;
+    op_job job = job_for(&patterns[0], 140, 4);
+    job.nodes = text_of("[{'op': 'conv', 'inputs': ['x0', 'x1', 'x2'], 'outputs': ['c'], "
+                        "'attrs': {'pad': 1, 'groups': %d}},%s]",
+                        groups, patterns[0].nodes + strlen(CONV));
+    job.inputs[0] = tensor_random("f32[2,140,4,4]", -1, 1, &seed);
+    job.inputs[1] = tensor_random(text_of("f32[140,%d,3,3]", 140 / groups), -1, 1, &seed);
+    EACH_VARIANT (variant) {
+        if (variant->staged) {
+            assert_fusing_keeps_the_bits(&patterns[0], &job, *variant);
+        }
+    }
+}
+END_TEST
+
 START_TEST(bad_values_come_out_as_they_do_unfused) {
     static const double values[] = {NAN, INFINITY, -INFINITY};
     for (int round = 0; round < 6; round++) {
@@ -157,6 +176,7 @@ Suite *test_suite(void) {
     TCase *tests = tcase_create("conv_fusion");
     tcase_set_timeout(tests, 300);
     tcase_add_loop_test(tests, fusing_keeps_the_bits, 0, PATTERN_COUNT);
+    tcase_add_loop_test(tests, groups_are_fused_too, 0, 3);
     tcase_add_test(tests, bad_values_come_out_as_they_do_unfused);
     tcase_add_test(tests, a_large_mean_does_not_cancel);
     tcase_add_test(tests, the_fused_ops_equal_their_pieces_in_f64);
