@@ -126,7 +126,6 @@ const oprun_attr bn_attrs[] = {
 
 const oprun_op bn_op = {
     .size = sizeof(oprun_op),
-    .version = 2,
     .autocast = OPRUN_AUTOCAST_FOLLOW,
     .name = "bn",
     .help = "Batch normalization of each channel (axis 1), with running statistics",

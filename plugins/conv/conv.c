@@ -152,7 +152,6 @@ static oprun_status conv_gradient(oprun_builder *builder, const oprun_node *node
 
 static const oprun_op conv_op = {
     .size = sizeof(oprun_op),
-    .version = 2,
     .autocast = OPRUN_AUTOCAST_HALF,
     .name = "conv",
     .help = "1-d or 2-d convolution of x [N,C,...] with weight [out,C/groups,...]",

@@ -166,7 +166,6 @@ static const oprun_port dy_and_shape[] = {FLOATS("dy", 0), FLOATS("x", OPRUN_POR
 
 static const oprun_op max_pool = {
     .size = sizeof(oprun_op),
-    .version = 2,
     .autocast = OPRUN_AUTOCAST_FOLLOW,
     .name = "max_pool",
     .help = "The largest value of each window, over one or two axes",
@@ -179,7 +178,6 @@ static const oprun_op max_pool = {
 
 static const oprun_op avg_pool = {
     .size = sizeof(oprun_op),
-    .version = 2,
     .autocast = OPRUN_AUTOCAST_FOLLOW,
     .name = "avg_pool",
     .help = "The mean of each window, over one or two axes",

@@ -164,7 +164,6 @@ static oprun_status reshape_grad_shape(const oprun_node *node, oprun_tensor *con
 
 const oprun_op reshape_op = {
     .size = sizeof(oprun_op),
-    .version = 2,
     .autocast = OPRUN_AUTOCAST_FOLLOW,
     .name = "reshape",
     .flags = OPRUN_OP_HOISTS,

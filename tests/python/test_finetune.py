@@ -99,7 +99,7 @@ def main(folder):
         ours = oprun_accuracy(folder, folder / name, *recipe)
         theirs = torch_accuracy(train, test, *recipe)
         error = export_error(folder / name, test[0][::8].numpy())
-        print(f"{name}: oprun {ours:.4f}, PyTorch {theirs:.4f}; ONNX Runtime differs by {error:.1e}")
+        print(f"{name}: oprun {ours:.4f}, PyTorch {theirs:.4f}; ONNX Runtime off by {error:.1e}")
         assert abs(ours - theirs) <= 0.02 and error < 5e-4
 
 

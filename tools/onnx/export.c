@@ -85,6 +85,9 @@ static void apply_rule(exporter *state) {
         export_custom_node(state);
     } else if (!rule) {
         export_refuse(state, "ONNX has no op with the same results");
+    } else if (op->about.version > 1) {
+        /* What a later version adds may change the results, and no rule knows of it. */
+        export_refuse(state, "only its first version is known to the exporter");
     } else if (rule->refused_types & OPRUN_TYPE(type)) {
         export_refuse(state,
                       export_format(state, "ONNX does not have it for %s", oprun_type_name(type)));
