@@ -9,7 +9,7 @@
 #include "kit/vec_wide.h"
 
 enum {
-    BLOCK_ROWS = 8,      /* rows added in registers between visits to the partial sums */
+    MOST_BLOCK_ROWS = 8,
     MIN_TASK_ROWS = 128, /* keeps the partial sums small beside the rows that they stand for */
     MAX_TASKS = 128,
     PREFETCH_SLACK = 512, /* elements beyond one block, to cover the latency of memory */
@@ -23,7 +23,6 @@ typedef struct summing {
     int64_t rows; /* in a set */
     int64_t channels;
     int64_t width; /* channels, in whole vectors; each task has two sums of this length */
-    int64_t lead;  /* elements by which prefetching runs ahead */
     int64_t task_rows;
     int64_t set_tasks;
 } summing;
@@ -34,12 +33,20 @@ static summing divide_rows(const oprun_tensor *x, bool by_image) {
                    .rows = by_image ? bn_area(x) : kit_bn_population(x),
                    .channels = x->dims[1]};
     job.width = kit_round_up(job.channels, VEC_WIDTH);
-    job.lead = BLOCK_ROWS * job.channels + PREFETCH_SLACK;
     int64_t rows = kit_max(MIN_TASK_ROWS, KIT_GRAIN / kit_max(job.channels, 1));
     rows = kit_max(rows, kit_divide_up(kit_bn_population(x), MAX_TASKS));
-    job.task_rows = kit_round_up(rows, BLOCK_ROWS);
+    job.task_rows = kit_round_up(rows, MOST_BLOCK_ROWS);
     job.set_tasks = kit_max(kit_divide_up(job.rows, job.task_rows), 1);
     return job;
+}
+
+/* Rows added in registers between visits to the partial sums. A block's lines, in all the tensors
+ * that it touches, may fall into one set of L1, and should fit its ways. */
+VEC_INLINE int64_t block_rows(bn_terms terms) {
+    int64_t tensors = terms == TERMS_MOMENTS || terms == TERMS_DRIFT ? 1
+                      : terms == TERMS_GRADIENT                      ? 2
+                                                                     : 4;
+    return MOST_BLOCK_ROWS / tensors;
 }
 
 VEC_INLINE vec arriving(bn_activation activation, bn_terms terms, const bn_operands *in, vec z,
@@ -86,7 +93,8 @@ VEC_INLINE void add_block(bn_activation activation, bn_terms terms, const summin
     }
     wide origin = terms == TERMS_MOMENTS ? widen_upto(job->x + channel, left) : widen(bn.center);
     /* Going down columns defeats the hardware's prefetcher, so fetch a later block in order. */
-    int64_t ahead = row * job->channels + channel * BLOCK_ROWS + job->lead;
+    int64_t ahead =
+        row * job->channels + (job->channels + channel) * block_rows(terms) + PREFETCH_SLACK;
     for (; row < end; row++, ahead += VEC_WIDTH) {
         prefetch(terms, job, ahead);
         int64_t at = row * job->channels + channel;
@@ -108,8 +116,9 @@ VEC_INLINE void add_block(bn_activation activation, bn_terms terms, const summin
 
 VEC_INLINE void add_rows(bn_activation activation, bn_terms terms, summing job, int64_t first,
                          int64_t end, double *sums) {
-    for (int64_t row = first; row < end; row += BLOCK_ROWS) {
-        int64_t block_end = kit_min(row + BLOCK_ROWS, end);
+    int64_t announced = first;
+    for (int64_t row = first; row < end; row += block_rows(terms)) {
+        int64_t block_end = kit_min(row + block_rows(terms), end);
         int64_t channel = 0;
         for (; channel + VEC_WIDTH <= job.channels; channel += VEC_WIDTH) {
             add_block(activation, terms, &job, row, block_end, channel, VEC_WIDTH, sums);
@@ -118,8 +127,10 @@ VEC_INLINE void add_rows(bn_activation activation, bn_terms terms, summing job, 
             add_block(activation, terms, &job, row, block_end, channel, job.channels - channel,
                       sums);
         }
-        if (job.in.written) {
-            oprun_wrote(job.call, 0, row * job.channels, (block_end - row) * job.channels);
+        if (job.in.written && (block_end == end || block_end - announced >= MOST_BLOCK_ROWS)) {
+            oprun_wrote(job.call, 0, announced * job.channels,
+                        (block_end - announced) * job.channels);
+            announced = block_end;
         }
     }
 }

@@ -171,6 +171,24 @@ START_TEST(the_checker_sees_what_relu_hides) {
 }
 END_TEST
 
+/* Sums of -inf that no stored tensor holds: after a depthwise layer, and in squeeze-and-excite. */
+START_TEST(the_checker_sees_into_narrow_and_excited_layers) {
+    static const char *const layers[][2] = {
+        {"sums = conv(x, huge, groups=2)\n", "sums (conv,"},
+        {"buffer mean f32[2] = 0\nbuffer variance f32[2] = 1\n"
+         "z = bn(x, none, none, mean, variance)\n"
+         "scaled = z * -global_avg_pool(z)\nsums = scaled + x\n",
+         "scaled (mul,"},
+    };
+    scratch_text("net.graph", text_of("input x f32[1, 2, 2]\nparam huge f32[2, 1, 1] = -1e30\n"
+                                      "%soutput y = relu(sums)\n",
+                                      layers[_i][0]));
+    write_npy("x.npy", "<f4", "(1, 2, 2)", (const float[]){1, 2, 3, 1e30f}, 4 * sizeof(float));
+    ASSERT_RUNS("oprun net.graph --feed x=x.npy");
+    ASSERT_EXITS(3, layers[_i][1], "oprun net.graph --feed x=x.npy --check=numerics");
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("conv_fusion");
     TCase *tests = tcase_create("conv_fusion");
@@ -182,6 +200,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, the_fused_ops_equal_their_pieces_in_f64);
     tcase_add_test(tests, steady_weights_are_packed_once);
     tcase_add_test(tests, the_checker_sees_what_relu_hides);
+    tcase_add_loop_test(tests, the_checker_sees_into_narrow_and_excited_layers, 0, 2);
     suite_add_tcase(suite, tests);
     return suite;
 }
