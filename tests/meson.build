@@ -14,7 +14,7 @@ support = declare_dependency(
 test_specs = {}
 foreach folder : [
   'core', 'kit', 'ops', 'readers', 'text', 'cli', 'onnx', 'images', 'checker', 'network', 'training', 'optimizers',
-  'precision', 'export', 'embed',
+  'precision', 'verify', 'export', 'embed',
 ]
   subdir(folder)
 endforeach

@@ -1,6 +1,7 @@
 subdir('onnx')
 subdir('text')
 subdir('embed')
+subdir('verify')
 subdir('cli')
 if get_option('kernel_bench')
   subdir('bench/kernels')

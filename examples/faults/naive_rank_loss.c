@@ -49,6 +49,7 @@ static oprun_status gradient(oprun_builder *builder, const oprun_node *node,
     const oprun_node *backward =
         OPRUN_EMIT_NODE(builder, "rank_loss_grad", node, NULL, node->inputs[LABEL],
                         node->inputs[LEFT], node->inputs[RIGHT], output_gradients[0]);
+    out_input_gradients[LABEL] = oprun_output(backward, LABEL);
     out_input_gradients[LEFT] = oprun_output(backward, LEFT);
     out_input_gradients[RIGHT] = oprun_output(backward, RIGHT);
     return OPRUN_OK;

@@ -12,6 +12,12 @@ enum {
     COUNT,
 };
 
+enum {
+    IGNORE_INDEX,
+    SMOOTHING,
+    REDUCTION,
+};
+
 static void softmax(const float *logits, int64_t classes, float scale, float *out_row) {
     float largest = -INFINITY;
     float sum = 0;
@@ -28,8 +34,10 @@ static void softmax(const float *logits, int64_t classes, float scale, float *ou
 
 static bool query(const oprun_node *node, oprun_needs *out_needs) {
     (void)out_needs;
-    return node->inputs[LOGITS]->type == OPRUN_F32 && node->inputs[LOGITS]->rank == 2 &&
-           !oprun_is_float(node->inputs[TARGET]->type);
+    bool is_plain_mean = !node->inputs[CLASS_WEIGHT] && node->attrs[SMOOTHING].real == 0 &&
+                         strcmp(node->attrs[REDUCTION].text, "mean") == 0;
+    return is_plain_mean && node->inputs[LOGITS]->type == OPRUN_F32 &&
+           node->inputs[LOGITS]->rank == 2 && !oprun_is_float(node->inputs[TARGET]->type);
 }
 
 static oprun_status run(const oprun_call *call, oprun_error *error) {

@@ -63,6 +63,17 @@ static const oprun_fusion *const fusions[] = {
     NULL,
 };
 
+static const char *const examples[] = {
+    ("bn(f32[n,c{|,h|,h,w}], {f32[c], f32[c]|none, none}, f32[c], f32[c] in 0.5..2, i64[] in "
+     "0..9, mode='{train|train|frozen|cumulative}')"),
+    "{relu|relu|silu|hard_swish}(bn(f32[n,c,h,w], f32[c], f32[c], f32[c], f32[c] in 0.5..2))",
+    ("relu(add(bn(f32[n,c,h,w], f32[c], f32[c], f32[c], f32[c] in 0.5..2), "
+     "{f32[n,c,h,w]|bn(f32[n,c,h,w], f32[c], f32[c], f32[c], f32[c] in 0.5..2)}))"),
+    ("relu(add(mul(z: bn(f32[n,c,h,w], f32[c], f32[c], f32[c], f32[c] in 0.5..2), "
+     "sigmoid(global_avg_pool(z))), f32[n,c,h,w]))"),
+    NULL,
+};
+
 const oprun_plugin *oprun_plugin_entry(void) {
     static const oprun_plugin plugin = {
         .size = sizeof plugin,
@@ -72,6 +83,7 @@ const oprun_plugin *oprun_plugin_entry(void) {
         .ops = ops,
         .kernels = kernels,
         .fusions = fusions,
+        .examples = examples,
     };
     return &plugin;
 }

@@ -48,6 +48,8 @@ static oprun_status parse_item(char *value, options *chosen, oprun_error *error)
         chosen->memory = true;
     } else if (!value && strcmp(name, "guard") == 0) {
         chosen->numerics = chosen->memory = chosen->guard = true;
+    } else if (value && strcmp(name, "numerics") == 0 && strcmp(value, "off") == 0) {
+        chosen->numerics = false;
     } else if (value && strcmp(name, "action") == 0) {
         return parse_action(value, &chosen->action, error);
     } else if (value && strcmp(name, "max_skips") == 0) {

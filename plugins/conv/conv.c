@@ -251,6 +251,15 @@ static const oprun_kernel *const kernels[] = {
     NULL,
 };
 
+static const char *const examples[] = {
+    ("conv(f32[n,c,h,w], f32[k,c,{1,1|3,3|3,3|2,5}]{|, f32[k]}, stride={1|1|2}, "
+     "{pad={0|1|1|[2,0,1,1]}|auto_pad='same_upper'}, dilation={1|1|1|2})"),
+    ("conv({f32[n,g,h,w], f32[g,1,{3,3|5,5}]|f32[n,4*g,h,w], f32[4*g,4,3,3]|f32[n,3*g,h,w], "
+     "f32[2*g,3,3,1]}, groups=g, stride={1|2}, pad={0|1|2})"),
+    "conv(f32[n,c,w], f32[k,c,{1|3}]{|, f32[k]}, stride={1|2}, pad={0|1})",
+    NULL,
+};
+
 const oprun_plugin *oprun_plugin_entry(void) {
     static const oprun_plugin plugin = {
         .size = sizeof(oprun_plugin),
@@ -261,6 +270,7 @@ const oprun_plugin *oprun_plugin_entry(void) {
         .kernels = kernels,
         .fusions = fusions,
         .init = conv_init,
+        .examples = examples,
     };
     return &plugin;
 }

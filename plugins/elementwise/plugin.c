@@ -26,6 +26,15 @@ static const oprun_kernel *const kernels[] = {
 
 static const oprun_fusion *const fusions[] = {&gated_backward_fusion, &gated_forward_fusion, NULL};
 
+static const char *const examples[] = {
+    "cast({f32|f32|f64|i64|i32|u8|bool}[n{|,c,h}], type='{f32|f32|f64|f16|bf16|i64|bool}')",
+    "lookup(i64[n] in 0..3, table=[4,-1,0])",
+    "clamp({f32|f32|i64}[n{|,c,h}]{|, low=-1}{|, high=1})",
+    ("identity({mul(x: f32[n,c], {sigmoid|hard_sigmoid}(x))|mul(mul(x: f32[n], "
+     "constant(value=0.5)), add(erf(mul(x, constant(value=0.70710678))), constant(value=1)))})"),
+    NULL,
+};
+
 const oprun_plugin *oprun_plugin_entry(void) {
     static const oprun_plugin plugin = {
         .size = sizeof plugin,
@@ -35,6 +44,7 @@ const oprun_plugin *oprun_plugin_entry(void) {
         .ops = ops,
         .kernels = kernels,
         .fusions = fusions,
+        .examples = examples,
     };
     return &plugin;
 }

@@ -189,6 +189,12 @@ static const oprun_kernel *const kernels[] = {
     NULL,
 };
 
+static const char *const examples[] = {
+    "fc(f32[{n|n|n,h},c], f32[k,c]{|, f32[k]})",
+    "fc(relu(fc(f32[n,c], f32[k,c]{|, f32[k]})), f32[3,k])",
+    NULL,
+};
+
 const oprun_plugin *oprun_plugin_entry(void) {
     static const oprun_plugin plugin = {
         .size = sizeof(oprun_plugin),
@@ -198,6 +204,7 @@ const oprun_plugin *oprun_plugin_entry(void) {
         .ops = ops,
         .kernels = kernels,
         .fusions = fusions,
+        .examples = examples,
     };
     return &plugin;
 }

@@ -8,6 +8,12 @@ static const oprun_kernel *const kernels[] = {
     &normal_reference,      KIT_KERNELS(normal_fast),   NULL,
 };
 
+static const char *const examples[] = {
+    "constant(value=0.5, shape=[n,c], type='{f32|f64|f16|i64}')",
+    "{uniform|normal}(shape=[n,c], type='{f32|f32|f64|bf16}')",
+    NULL,
+};
+
 const oprun_plugin *oprun_plugin_entry(void) {
     static const oprun_plugin plugin = {
         .size = sizeof plugin,
@@ -16,6 +22,7 @@ const oprun_plugin *oprun_plugin_entry(void) {
         .help = "Constant and random tensors; these are also the initialisers of weights.",
         .ops = ops,
         .kernels = kernels,
+        .examples = examples,
     };
     return &plugin;
 }

@@ -121,6 +121,11 @@ static const oprun_op backward_op = {
     .shape = gradient_shape,
 };
 
+static const char *const examples[] = {
+    "layer_norm({f32[n,c]{|, f32[c]|, f32[c], f32[c]}|f32[n,h,c], f32[h,c], f32[h,c], axis=1})",
+    NULL,
+};
+
 static const oprun_plugin plugin = {
     .size = sizeof(oprun_plugin),
     .abi = OPRUN_ABI,
@@ -130,6 +135,7 @@ static const oprun_plugin plugin = {
     .kernels =
         (const oprun_kernel *const[]){&forward_reference, &backward_reference,
                                       KIT_KERNELS(forward_fast), KIT_KERNELS(backward_fast), NULL},
+    .examples = examples,
 };
 
 const oprun_plugin *oprun_plugin_entry(void) {

@@ -49,6 +49,12 @@ static const oprun_op top_k_op = {
     .shape = top_k_shape,
 };
 
+static const char *const examples[] = {
+    "{accuracy|top_k_accuracy}(f32[n,c], i64[n] in 0..c{|, k={1|2}}{|, ignore_index=-1})",
+    "ndcg(f32[n,c], {f32|i64}[n,c] in -1..4, k={1|10})",
+    NULL,
+};
+
 static const oprun_plugin plugin = {
     .size = sizeof(oprun_plugin),
     .abi = OPRUN_ABI,
@@ -60,6 +66,7 @@ static const oprun_plugin plugin = {
         (const oprun_kernel *const[]){&accuracy_reference, &top_k_reference,
                                       &pair_accuracy_reference, &ndcg_reference, &mrr_reference,
                                       KIT_KERNELS(accuracy_fast), KIT_KERNELS(top_k_fast), NULL},
+    .examples = examples,
 };
 
 const oprun_plugin *oprun_plugin_entry(void) {

@@ -24,6 +24,16 @@ static const oprun_kernel *const kernels[] = {
 
 static const oprun_fusion *const fusions[] = {&pool_bn_fusion, NULL};
 
+static const char *const examples[] = {
+    ("{max_pool|max_pool|max_pool_indices}(f32[n,c,h{|,w|,w}], kernel={2|3}{|, stride={1|2}}, "
+     "pad={0|1}, dilation={1|1|2}, ceil_mode={false|true})"),
+    ("avg_pool(f32[n,c,h{|,w|,w}], kernel={2|3}{|, stride={1|2}}, pad={0|1}, dilation={1|1|2}, "
+     "ceil_mode={false|true}, count_pad={false|true})"),
+    ("max_pool(relu(bn(f32[n,c,h,w], f32[c], f32[c], f32[c], f32[c] in 0.5..2)), kernel={2|3}, "
+     "stride=2, pad={0|1})"),
+    NULL,
+};
+
 const oprun_plugin *oprun_plugin_entry(void) {
     static const oprun_plugin plugin = {
         .size = sizeof plugin,
@@ -33,6 +43,7 @@ const oprun_plugin *oprun_plugin_entry(void) {
         .ops = pool_ops,
         .kernels = kernels,
         .fusions = fusions,
+        .examples = examples,
     };
     return &plugin;
 }

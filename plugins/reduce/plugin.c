@@ -31,6 +31,16 @@ static const oprun_kernel *const kernels[] = {
 
 static const oprun_fusion *const fusions[] = {&reduce_dot_fusion, NULL};
 
+static const char *const examples[] = {
+    ("reduce_max({f32|f32|f32|f32|i64}[n,c{|,h}], axes={[]|[0]|[1]|[-1]}, "
+     "keep_dims={false|true})"),
+    ("{reduce_sum|reduce_mean}({f32|f32|f32|i64}[n,c{|,h|,h,w}], axes={[]|[0]|[1]|[-1]|[0,-1]}, "
+     "keep_dims={false|true})"),
+    "reduce_sum(mul(f32[n,c,h], f32[n,c,h]), axes={[]|[1]|[0,2]|[2]})",
+    "norm(f32[n]{|, f32[n,c]})",
+    NULL,
+};
+
 const oprun_plugin *oprun_plugin_entry(void) {
     static const oprun_plugin plugin = {
         .size = sizeof plugin,
@@ -40,6 +50,7 @@ const oprun_plugin *oprun_plugin_entry(void) {
         .ops = ops,
         .kernels = kernels,
         .fusions = fusions,
+        .examples = examples,
     };
     return &plugin;
 }

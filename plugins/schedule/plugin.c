@@ -119,6 +119,14 @@ static const oprun_op piecewise_op = {
     .shape = piecewise_shape,
 };
 
+static const char *const examples[] = {
+    "{warmup|cosine}(f32[], {steps=8|epochs=2}, start_step={0|3}, per_epoch={false|true})",
+    "multiplicative(f32[], steps=3, factor=0.5)",
+    "swalr(f32[], steps=8, swa_rate=0.05, anneal='{cosine|linear}')",
+    "piecewise(boundaries=[2,9], values=[1,0.1,0.01])",
+    NULL,
+};
+
 static const oprun_plugin plugin = {
     .size = sizeof(oprun_plugin),
     .abi = OPRUN_ABI,
@@ -129,6 +137,7 @@ static const oprun_plugin plugin = {
     .kernels = (const oprun_kernel *const[]){&warmup_reference, &cosine_reference,
                                              &multiplicative_reference, &swalr_reference,
                                              &piecewise_reference, NULL},
+    .examples = examples,
 };
 
 const oprun_plugin *oprun_plugin_entry(void) {

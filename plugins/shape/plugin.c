@@ -35,6 +35,25 @@ static const oprun_kernel *const kernels[] = {
     NULL,
 };
 
+static const char *const examples[] = {
+    "reshape(f32[n,c,h], shape={[n*c,h]|[-1]|[0,-1]|[h,c,n]})",
+    "squeeze(f32[n,1,c], axes=[1])",
+    "unsqueeze(f32[n,c], axes=[{0|-1}])",
+    ("transpose({f32|f32|i64}{[n,c], axes=[1,0]|[n,c,h], axes={[0,2,1]|[2,0,1]}|[n,c,h,w], "
+     "axes={[0,2,3,1]|[3,1,0,2]}})"),
+    "expand(f32[{n,1|c|1,c|}], shape=[{|h,}n,c])",
+    "slice(f32[n,c,h], axis={0|1|-1}, start={0|1|-2}{|, end={2|-1}})",
+    ("strided_slice(f32[n,c,h], {starts=[1,0], ends=[n,h], axes=[0,2], steps=[1,2]|starts=[-1], "
+     "ends=[-99], axes=[{1|2}], steps=[-{1|2}]})"),
+    "split(f32[n,c+k,h], part={0|1}, axis=1, {sizes=[c,k]|parts=2})",
+    ("concat({f32[n,c], f32[k,c], axis=0|f32[n,c,h], f32[n,k,h], f32[n,1,h], axis=1|f32[n,c], "
+     "f32[n,k], axis=-1})"),
+    ("pad(f32[n,c,h], pads={[0,1,2,0,1,0]|[1,0,0,0,0,1]}, mode='{constant|reflect|edge|wrap}', "
+     "value={0|0.5})"),
+    "gather(f32[n,c,h], {i64[k] in -n..n|i64[{|k,2}] in 0..c, axis=1|i64[k] in 0..h, axis=-1})",
+    NULL,
+};
+
 const oprun_plugin *oprun_plugin_entry(void) {
     static const oprun_plugin plugin = {
         .size = sizeof plugin,
@@ -43,6 +62,7 @@ const oprun_plugin *oprun_plugin_entry(void) {
         .help = "Views, transposes, joins, slices, padding, gathering and changes of layout.",
         .ops = ops,
         .kernels = kernels,
+        .examples = examples,
     };
     return &plugin;
 }

@@ -172,6 +172,17 @@ static const oprun_op nll_gradient_op = {
     .shape = gradient_shape,
 };
 
+static const char *const examples[] = {
+    ("xent({f32[n,c], i64[n] in 0..c|f32[n,c], i64[n] in 0..c|f32[n,c,h], i64[n,h] in 0..c}{|, "
+     "f32[c] in 0.1..2}{|, ignore_index={-1|0}}{||, label_smoothing=0.1}, "
+     "reduction='{mean|sum|none}')"),
+    ("xent(f32[n,c], f32[n,c] in 0..1{|, f32[c] in 0.1..2}{|, label_smoothing=0.1}, "
+     "reduction='{mean|sum|none}')"),
+    ("nll_loss({f32[n,c], i64[n] in 0..c|f32[n,c,h], i64[n,h] in 0..c}{|, f32[c] in 0.1..2}{|, "
+     "ignore_index={-1|0}}, reduction='{mean|sum|none}')"),
+    NULL,
+};
+
 static const oprun_plugin plugin = {
     .size = sizeof(oprun_plugin),
     .abi = OPRUN_ABI,
@@ -183,6 +194,7 @@ static const oprun_plugin plugin = {
                                              &target_gradient_reference, &nll_reference,
                                              &nll_gradient_reference, KIT_KERNELS(loss_fast),
                                              KIT_KERNELS(gradient_fast), NULL},
+    .examples = examples,
 };
 
 const oprun_plugin *oprun_plugin_entry(void) {

@@ -7,6 +7,7 @@
 #include "tools/cli/checking.h"
 #include "tools/cli/crash.h"
 #include "tools/cli/trace.h"
+#include "tools/verify/verify.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -15,13 +16,18 @@ static void show_notice(void *context, const char *text) {
     console_line(context, "oprun: %s", text);
 }
 
-static oprun_status load_plugins(app *self, oprun_error *error) {
+oprun_status app_find_bundle(app *self, oprun_error *error) {
     char program[PATH_MAX];
     size_t length = sizeof program;
     if (!bundle_find(&self->pool, uv_exepath(program, &length) == 0 ? program : NULL,
                      PROGRAM_FOLDER, &self->bundled)) {
         return no_memory(error);
     }
+    return OPRUN_OK;
+}
+
+static oprun_status load_plugins(app *self, oprun_error *error) {
+    OPRUN_TRY(app_find_bundle(self, error));
     OPRUN_TRY(
         registry_create(getenv("OPRUN_ISA"), show_notice, &self->console, &self->plugins, error));
     faults_listen(self);
@@ -64,7 +70,7 @@ static oprun_status need_only(const char *option, const char *given, const char 
 
 oprun_status app_open(app *self, oprun_error *error) {
     const arguments *given = &self->arguments;
-    if (given->command->bit == FOR_SCAN) {
+    if (given->command->bit & (FOR_SCAN | FOR_VERIFY)) {
         return OPRUN_OK;
     }
     OPRUN_TRY(need_only("device", given->device, "cpu", error));
@@ -85,6 +91,9 @@ oprun_status app_open(app *self, oprun_error *error) {
 
     if (given->command->bit == FOR_REPLAY) {
         OPRUN_TRY(replay_open(self, error));
+        if (verify_is_case(self->model)) {
+            return OPRUN_OK;
+        }
         OPRUN_TRY(checking_request(&self->pool, &self->arguments, error));
     }
     OPRUN_TRY(load_plugins(self, error));

@@ -31,6 +31,8 @@ struct app {
     int signal; /* the one that ended the run */
 };
 
+/* Sets `bundled`. */
+oprun_status app_find_bundle(app *self, oprun_error *error);
 /* Loads the plugins, and the graph if the command takes one. */
 oprun_status app_open(app *self, oprun_error *error);
 /* The graph as the command line gives it, with its settings and seed. */
@@ -66,6 +68,8 @@ oprun_status tensor_write(pool *owner, const char *path, const oprun_tensor *ten
 oprun_status replay_open(app *self, oprun_error *error);
 
 oprun_status command_replay(app *self, oprun_error *error);
+oprun_status command_replay_case(app *self, oprun_error *error);
+oprun_status command_verify(app *self, oprun_error *error);
 oprun_status command_predict(app *self, oprun_error *error);
 oprun_status command_train(app *self, oprun_error *error);
 oprun_status command_compute(app *self, oprun_error *error);

@@ -59,9 +59,14 @@ static const option_rule rules[] = {
     {"check", "[=LIST]", OPTIONAL_TEXT, AT(check), FOR_RUNS | FOR_REPLAY, "enable the checker: numerics, memory (bare, both), guard, and its options", 0},
     {"out", "DIR", TEXT, AT(out), FOR_REPLAY, "where finding.json goes", 0},
     {"cut", NULL, FLAG, AT(cut), FOR_REPLAY, "also write the failing node alone, and its inputs as .npy files", 0},
+    {"filter", "PATTERN", TEXT, AT(filter), FOR_VERIFY, "only the ops and fusions of such names; * matches anything", 0},
+    {"cases", "N", COUNT, AT(cases), FOR_VERIFY, "cases for each example and instruction set (default 64)", 0},
+    {"seed", "N", COUNT, AT(seed), FOR_VERIFY, "seed of the cases (default 0)", 0},
+    {"timeout", "SECONDS", COUNT, AT(timeout), FOR_VERIFY | FOR_REPLAY, "after which one of verify's cases counts as hung (default 10)", 0},
+    {"out", "DIR", TEXT, AT(out), FOR_VERIFY, "where failing cases are saved (default run-verify)", 0},
     {"dot", NULL, FLAG, AT(dot), FOR_DUMP, "as a Graphviz graph", 0},
     {"plan", NULL, FLAG, AT(plan), FOR_DUMP, "the nodes, kernels and memory of one step", 0},
-    {"json", NULL, FLAG, AT(json), FOR_BENCH | FOR_SCAN, "print one JSON object", 0},
+    {"json", NULL, FLAG, AT(json), FOR_BENCH | FOR_SCAN | FOR_VERIFY, "print one JSON object", 0},
     {"profile", NULL, FLAG, AT(profile), FOR_BENCH, "also set each node's time against this machine's limits", 0},
     {"version", NULL, FLAG, AT(version), FOR_RUN, "print the version", 0},
     {"help", NULL, FLAG, AT(help), FOR_ALL, "print this text", 'h'},
@@ -181,7 +186,9 @@ oprun_status arguments_parse(pool *owner, const command *commands, int count, ch
                                  .epochs = -1,
                                  .checkpoint_every = -1,
                                  .seed = -1,
-                                 .threads = -1};
+                                 .threads = -1,
+                                 .cases = -1,
+                                 .timeout = -1};
     for (const command *named = commands + 1; count > 1 && named->name; named++) {
         out_arguments->command =
             strcmp(words[1], named->name) == 0 ? named : out_arguments->command;

@@ -16,6 +16,7 @@ enum {
     FOR_SCAN = 1u << 5,
     FOR_REPLAY = 1u << 6,
     FOR_EXPORT = 1u << 7,
+    FOR_VERIFY = 1u << 8,
 };
 
 typedef struct command {
@@ -43,6 +44,7 @@ typedef struct arguments {
     const char *predict; /* the split, or "" */
     const char *weights;
     const char *trace;
+    const char *filter;
     const char *device;
     const char *precision;
     int64_t steps;
@@ -50,6 +52,8 @@ typedef struct arguments {
     int64_t checkpoint_every;
     int64_t seed;
     int64_t threads;
+    int64_t cases;
+    int64_t timeout;
     bool averaged;
     bool free_batch;
     bool resume;

@@ -81,7 +81,7 @@ void checking_preload(pool *owner, const arguments *given, char **words) {
         }
         return;
     }
-    if (!may_preload || (!given->check && given->command->bit != FOR_REPLAY)) {
+    if (!may_preload || (!given->check && !(given->command->bit & (FOR_REPLAY | FOR_VERIFY)))) {
         return;
     }
     char program[PATH_MAX];

@@ -5,6 +5,7 @@
 #include "core/base/path.h"
 #include "core/graph/validate.h"
 #include "tools/cli/app.h"
+#include "tools/verify/verify.h"
 
 static const json_t *stored_finding(const app *self) {
     return json_object_get(replay_notes(self->model), "finding");
@@ -13,6 +14,9 @@ static const json_t *stored_finding(const app *self) {
 oprun_status replay_open(app *self, oprun_error *error) {
     arguments *given = &self->arguments;
     OPRUN_TRY(model_load(given->operand, &self->model, error));
+    if (verify_is_case(self->model)) {
+        return OPRUN_OK;
+    }
     if (!stored_finding(self)) {
         return oprun_fail(error, OPRUN_INVALID,
                           "%s is not a replay file; a run writes replay.bin when it finds a fault",
@@ -66,6 +70,9 @@ static oprun_status write_cut(app *self, const finding *found, tensor_set *input
 }
 
 oprun_status command_replay(app *self, oprun_error *error) {
+    if (verify_is_case(self->model)) {
+        return command_replay_case(self, error);
+    }
     const json_t *stored = stored_finding(self);
     TRY_IN(model_validate(self->model, self->plugins, error), error,
            "cannot replay (give the run's own plugins with --plugin)");

@@ -29,21 +29,24 @@ bool bundle_find(pool *owner, const char *file, const char *installed_in, bundle
     return out_bundle->plugins && out_bundle->library;
 }
 
-oprun_status bundle_load_plugins(const bundle *bundled, const list *requests, registry *plugins,
-                                 oprun_error *error) {
+bool bundle_folders(const bundle *bundled, pool *owner, list *out_folders) {
     const char *search_path = getenv("OPRUN_PLUGIN_PATH");
-    char *rest = pool_text(&plugins->pool, search_path ? search_path : "");
-    list folders = {0};
+    char *rest = pool_text(owner, search_path ? search_path : "");
     bool done = rest != NULL;
     while (done && rest) {
         /* Unlike in PATH, an empty entry never means the working folder. */
         const char *folder = strsep(&rest, ":");
-        done = *folder == '\0' || list_push(&plugins->pool, &folders, folder);
+        done = *folder == '\0' || list_push(owner, out_folders, folder);
     }
-    if (!done || !list_push(&plugins->pool, &folders, bundled->plugins)) {
-        return no_memory(error);
-    }
-    return registry_load(plugins, &folders, requests, error);
+    return done && list_push(owner, out_folders, bundled->plugins);
+}
+
+oprun_status bundle_load_plugins(const bundle *bundled, const list *requests, registry *plugins,
+                                 oprun_error *error) {
+    list folders = {0};
+    return bundle_folders(bundled, &plugins->pool, &folders)
+               ? registry_load(plugins, &folders, requests, error)
+               : no_memory(error);
 }
 
 oprun_status model_apply_settings(model *target, const list *settings, const registry *plugins,

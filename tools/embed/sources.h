@@ -18,6 +18,9 @@ bool bundle_find(pool *owner, const char *file, const char *installed_in, bundle
 oprun_status bundle_load_plugins(const bundle *bundled, const list *requests, registry *plugins,
                                  oprun_error *error);
 
+/* The folders that it searches; false if memory is refused. */
+bool bundle_folders(const bundle *bundled, pool *owner, list *out_folders);
+
 typedef struct graph_source {
     const char *path;
     const void *bytes; /* the contents of a graph file; if NULL, `path` is read */

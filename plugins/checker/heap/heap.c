@@ -113,7 +113,9 @@ static const heap_owner *suspend_owner(heap *self) {
 }
 
 void *heap_allocate(heap *self, heap_family family, size_t alignment, size_t bytes) {
-    if (bytes > PTRDIFF_MAX / 2 || alignment > PTRDIFF_MAX / 4) {
+    if (bytes > PTRDIFF_MAX / 2 || alignment > PTRDIFF_MAX / 4 ||
+        (family == HEAP_MALLOC && *self->owner() && self->refuses &&
+         self->refuses(self->refuser))) {
         return NULL;
     }
     const heap_owner *owner = suspend_owner(self);

@@ -82,6 +82,9 @@ typedef struct heap {
     void (*on_fault)(void *context, const heap_fault *fault);
     void *context;
     bool guards;
+    /* Optional, likewise: whether a plugin's malloc is to fail, as a test of its error paths. */
+    bool (*refuses)(void *refuser);
+    void *refuser;
 
     pthread_mutex_t lock; /* guards the rest */
     struct heap_slot *slots;

@@ -1,0 +1,15 @@
+verify_planted = shared_module(
+  'planted', 'planted.c',
+  name_prefix: '',
+  include_directories: [public_include, root_include],
+  dependencies: libm,
+  gnu_symbol_visibility: 'hidden',
+  override_options: faulty_options,
+)
+test_specs += {
+  'verify': {
+    'sources': command_sources + files('test_verify.c', 'test_examples.c'),
+    'dependencies': [kit_data, verifier],
+    'depends': [oprun, verify_planted] + faulty_examples,
+  },
+}

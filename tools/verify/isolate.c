@@ -1,0 +1,100 @@
+#include "tools/verify/isolate.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <malloc.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    TICK_MILLISECONDS = 50,
+    KEPT_BYTES = 64 << 20,
+};
+
+void *shared_allocate(size_t count, size_t size) {
+    void *block =
+        mmap(NULL, count * size + 1, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    return block == MAP_FAILED ? NULL : block;
+}
+
+/* It ends with _exit(), since exit() would flush the parent's buffers and wait for the pool. */
+static void live_as_child(cell *shared, isolated_job job, void *context) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    /* Cases come and go quickly, and giving their pages back would cost more than they do. */
+    mallopt(M_TRIM_THRESHOLD, KEPT_BYTES);
+    mallopt(M_MMAP_THRESHOLD, KEPT_BYTES / 4);
+    dup2(STDERR_FILENO, STDOUT_FILENO); /* a plugin that prints must not spoil the report */
+    shared->status = job(context, &shared->error);
+    shared->has_ended = true;
+    _exit(0);
+}
+
+/* Counts ticks rather than time, so that a suspended command does not wake to a timeout. */
+static bool outlasts(const cell *shared, int lifeline, pid_t child, double patience_seconds) {
+    unsigned pulse = atomic_load(&shared->pulse);
+    for (double waited = 0; waited < patience_seconds; waited += TICK_MILLISECONDS / 1000.0) {
+        siginfo_t ended = {0};
+        if (poll(&(struct pollfd){.fd = lifeline, .events = POLLIN}, 1, TICK_MILLISECONDS) > 0 ||
+            (waitid(P_PID, (id_t)child, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+             ended.si_pid)) {
+            return false;
+        }
+        unsigned now = atomic_load(&shared->pulse);
+        waited = now == pulse ? waited : 0;
+        pulse = now;
+    }
+    return true;
+}
+
+oprun_status isolate(cell *shared, double patience_seconds, isolated_job job, void *context,
+                     oprun_error *error) {
+    memset(&shared->found, 0, sizeof shared->found);
+    shared->has_ended = false;
+    fflush(NULL);
+    int ends[2];
+    pid_t child = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -2;
+    if (child == 0) {
+        live_as_child(shared, job, context);
+    }
+    if (child < 0) {
+        oprun_describe(error, "cannot start a process: %s", strerror(errno));
+    }
+    if (child == -2) {
+        return OPRUN_FAILED;
+    }
+    close(ends[1]);
+    bool hangs = child > 0 && outlasts(shared, ends[0], child, patience_seconds);
+    close(ends[0]);
+    if (child < 0) {
+        return OPRUN_FAILED;
+    }
+    if (hangs) {
+        kill(child, SIGKILL);
+    }
+    int ending = 0;
+    while (waitpid(child, &ending, 0) < 0 && errno == EINTR) {
+    }
+    if (*shared->found.kind) {
+        return OPRUN_FAULT;
+    }
+    if (hangs) {
+        return fail_as(&shared->found, "hang", "it had not returned after %g s", patience_seconds);
+    }
+    if (WIFSIGNALED(ending)) {
+        return fail_as(&shared->found, WTERMSIG(ending) == SIGSEGV ? "segfault" : "crash",
+                       "the process died by signal %d (%s)", WTERMSIG(ending),
+                       strsignal(WTERMSIG(ending)));
+    }
+    if (!shared->has_ended || WEXITSTATUS(ending) != 0) {
+        return fail_as(&shared->found, "crash", "the process exited with status %d",
+                       WEXITSTATUS(ending));
+    }
+    *error = shared->error;
+    return shared->status;
+}

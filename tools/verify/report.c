@@ -1,0 +1,300 @@
+/* The report, as JSON. */
+#include "tools/verify/survey.h"
+
+#include <stdlib.h>
+
+enum {
+    SHOWN_ELEMENTS = 12,
+};
+
+/* Plugins' messages need not be UTF-8, but JSON must. */
+OPRUN_PRINTF(1, 2) static json_t *text_value(const char *format, ...) {
+    oprun_error text;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text.message, sizeof text.message, format, arguments);
+    va_end(arguments);
+    json_t *value = json_string(text.message);
+    for (char *at = text.message; !value && *at; at++) {
+        *at = *at & 0x80 ? '?' : *at;
+    }
+    return value ? value : json_string(text.message);
+}
+
+/* A value that several nodes read is spelled out once, and then named. */
+static void describe_value(const verify_case *subject, const char *name, list *shown, pool *owner,
+                           oprun_error *text) {
+    const oprun_tensor *input = tensor_set_find(&subject->model->tensors, name);
+    const json_t *node = NULL;
+    size_t index;
+    json_t *item;
+    json_array_foreach (json_object_get(subject->model->document, "nodes"), index, item) {
+        const json_t *first = json_array_get(json_object_get(item, "outputs"), 0);
+        node = strcmp(json_string_value(first), name) == 0 ? item : node;
+    }
+    const void *identity = input ? (const void *)input : node;
+    if (!identity || list_has(shown, identity) || !list_push(owner, shown, identity)) {
+        error_append(text, "%s", name);
+        return;
+    }
+    if (input) {
+        error_append(text, "%s", oprun_shape(input).text);
+        return;
+    }
+    const char *separator = "";
+    error_append(text, "%s(", json_text_at(node, "op"));
+    json_array_foreach (json_object_get(node, "inputs"), index, item) {
+        error_append(text, "%s", separator);
+        describe_value(subject, json_is_string(item) ? json_string_value(item) : "none", shown,
+                       owner, text);
+        separator = ", ";
+    }
+    const char *key;
+    json_object_foreach (json_object_get(node, "attrs"), key, item) {
+        char *value = json_dumps(item, JSON_ENCODE_ANY | JSON_COMPACT | JSON_REAL_PRECISION(9));
+        error_append(text, "%s%s=%s", separator, key, value ? value : "?");
+        free(value);
+        separator = ", ";
+    }
+    error_append(text, ")");
+}
+
+void case_describe(const verify_case *subject, oprun_error *out_text) {
+    const json_t *outputs = json_object_get(subject->model->document, "outputs");
+    const char *name = json_string_value(json_array_get(outputs, 0));
+    pool owner = {0};
+    list shown = {0};
+    out_text->message[0] = '\0';
+    describe_value(subject, name ? name : "", &shown, &owner, out_text);
+    pool_clear(&owner);
+}
+
+static bool add_inputs(json_t *entry, const verify_case *subject) {
+    json_t *inputs = json_object();
+    bool done = json_object_set_new(entry, "inputs", inputs) == 0;
+    for (int32_t i = 0; done && i < subject->input_count; i++) {
+        const oprun_tensor *input = subject->inputs[i];
+        oprun_error text;
+        oprun_describe(&text, "%s", oprun_shape(input).text);
+        for (int64_t at = 0; at < oprun_count(input) && at < SHOWN_ELEMENTS; at++) {
+            error_append(&text, " %.7g", oprun_load(input, at));
+        }
+        done =
+            json_object_set_new(inputs, input->name,
+                                text_value("%s%s", text.message,
+                                           oprun_count(input) > SHOWN_ELEMENTS ? " ..." : "")) == 0;
+    }
+    return done;
+}
+
+json_t *failure_entry(const failure *found, const char *isa, const verify_case *subject) {
+    json_t *entry =
+        json_pack("{s:s, s:s, s:o, s:o, s:o, s:s*, s:o, s:i, s:o*}", "kind", found->kind, "check",
+                  check_name((check_id)found->check), "op", text_value("%s", found->op), "kernel",
+                  text_value("%s", found->kernel), "plugin", text_value("%s", found->plugin), "isa",
+                  isa, "explanation", text_value("%s", found->explanation.message), "cases", 1,
+                  "finding", json_loads(found->finding, 0, NULL));
+    if (entry && subject) {
+        oprun_error call;
+        case_describe(subject, &call);
+        json_t *described = text_value("%s%s%s", call.message,
+                                       subject->mode == OPRUN_MODE_INFER ? ", in inference" : "",
+                                       subject->channels_last ? ", channels-last" : "");
+        if (json_object_set_new(entry, "case", described) != 0 || !add_inputs(entry, subject)) {
+            json_decref(entry);
+            return NULL;
+        }
+    }
+    return entry;
+}
+
+typedef struct gaps {
+    json_t *entries;
+    bool is_whole; /* no memory was refused */
+    bool is_incomplete;
+} gaps;
+
+static void add_gap(gaps *found, json_t *what, json_t *why) {
+    found->is_whole &= json_array_append_new(
+                           found->entries, json_pack("{s:o, s:o}", "what", what, "why", why)) == 0;
+}
+
+static const char *refusal_of(const survey *self, const op_record *record) {
+    for (int32_t i = 0; i < self->example_count; i++) {
+        if (example_mentions(self->examples[i].text, record->name) && *self->examples[i].refusal) {
+            return self->examples[i].refusal;
+        }
+    }
+    return record->refusal;
+}
+
+static void find_gaps_in_op(const survey *self, const op_record *record, gaps *found) {
+    const loaded_op *op = registry_op(self->catalog.plugins, record->name);
+    if (record->passed[CHECK_DIRT] == 0) {
+        const char *refusal = refusal_of(self, record);
+        found->is_incomplete |= !op || op->about.help || op->plugin != self->catalog.subject;
+        add_gap(found, text_value("op %s", record->name),
+                !op                 ? text_value("no plugin defines it; load one with --plugin")
+                : record->cases > 0 ? text_value("no case ran in the plugin's kernels")
+                : !op->about.help
+                    ? text_value("it is hidden, and no example leads to it")
+                    : text_value("no call was found that it takes, so give it an example%s%s",
+                                 *refusal ? "; it said: " : "", refusal));
+        return;
+    }
+    bool has_fast = false;
+    bool has_reference = false;
+    LIST_EACH (const loaded_kernel, kernel, registry_kernels(self->catalog.plugins, record->name)) {
+        bool is_reference = kernel->about.flags & OPRUN_KERNEL_REFERENCE;
+        has_reference |= is_reference;
+        has_fast |= !is_reference && kernel->plugin == self->catalog.subject;
+    }
+    if (has_fast && record->passed[CHECK_REFERENCE] == 0) {
+        add_gap(found, text_value("%s against a reference", record->name),
+                text_value("%s", has_reference
+                                     ? "no case ran in both kernels"
+                                     : "it has no kernel flagged OPRUN_KERNEL_REFERENCE"));
+    }
+    if (op && op->about.gradient && op->plugin == self->catalog.subject &&
+        record->passed[CHECK_GRADIENT] == 0) {
+        add_gap(
+            found, text_value("the gradient of %s", record->name),
+            text_value(
+                "finite differences were sure of it in no case; an example with a range may help"));
+    }
+}
+
+static bool is_listed(const list *isas, const char *isa) {
+    LIST_EACH (char, tried, isas) {
+        if (strcmp(tried, isa) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void find_gaps_in_parts(const survey *self, const list *isas, gaps *found) {
+    const oprun_plugin *about = self->about;
+    for (int32_t i = 0; about->kernels && about->kernels[i]; i++) {
+        const oprun_kernel *kernel = about->kernels[i];
+        const op_record *record = survey_op(self, kernel->op);
+        if (record && record->passed[CHECK_DIRT] > 0 && !self->kernels[i].has_run) {
+            add_gap(found,
+                    text_value("kernel %s of %s%s%s", kernel->name, kernel->op,
+                               kernel->isa ? " for " : "", kernel->isa ? kernel->isa : ""),
+                    text_value("%s", kernel->isa && !is_listed(isas, kernel->isa)
+                                         ? "this CPU, or OPRUN_ISA, rules that instruction set out"
+                                         : "it accepted no case"));
+        }
+    }
+    for (int32_t i = 0; about->fusions && about->fusions[i]; i++) {
+        if (survey_admits(self, about->fusions[i]->name) && !self->fusions_applied[i]) {
+            add_gap(found, text_value("fusion %s", about->fusions[i]->name),
+                    text_value("no example sets it off"));
+        }
+    }
+    for (int32_t i = 0; i < self->example_count; i++) {
+        const example_record *example = &self->examples[i];
+        if (example->is_own && !example->is_accepted) {
+            found->is_incomplete = true;
+            add_gap(found, text_value("example %s", example->text),
+                    text_value("every case was refused: %s", example->refusal));
+        }
+    }
+}
+
+static void find_gaps(const survey *self, const list *isas, gaps *found) {
+    if (json_array_size(self->failures) > 0) {
+        add_gap(
+            found, text_value("the rest of each failed case"),
+            text_value("a case ends at its first fault, and an example after a few such cases"));
+        return;
+    }
+    for (int32_t i = 0; i < self->op_count; i++) {
+        find_gaps_in_op(self, &self->ops[i], found);
+    }
+    find_gaps_in_parts(self, isas, found);
+    for (const oprun_extension *more = self->about->extensions; more && more->id; more++) {
+        bool is_reader = strcmp(more->id, OPRUN_READER) == 0;
+        add_gap(
+            found,
+            is_reader ? text_value("reader %s", ((const oprun_reader *)more->table)->name)
+                      : text_value("extension %s", more->id),
+            text_value("only its declaration was checked; run it on a graph with --check=guard"));
+    }
+    if (!rig_sees_malloc()) {
+        add_gap(found, text_value("the plugin's own malloc and free"),
+                text_value("the checker cannot watch them in this build"));
+    }
+}
+
+static json_t *pack_ops(const survey *self, bool *is_whole) {
+    json_t *ops = json_array();
+    for (int32_t i = 0; i < self->op_count; i++) {
+        const op_record *record = &self->ops[i];
+        json_t *passed = json_object();
+        for (int32_t check = 0; check < CHECK_COUNT; check++) {
+            *is_whole &= record->passed[check] == 0 ||
+                         json_object_set_new(passed, check_name((check_id)check),
+                                             json_integer(record->passed[check])) == 0;
+        }
+        *is_whole &= json_array_append_new(ops, json_pack("{s:o, s:i, s:o}", "op",
+                                                          text_value("%s", record->name), "cases",
+                                                          record->cases, "passed", passed)) == 0;
+    }
+    return ops;
+}
+
+static json_t *pack_contests(const survey *self, bool *is_whole) {
+    json_t *contests = json_array();
+    const oprun_kernel *const *kernels = self->about ? self->about->kernels : NULL;
+    for (int32_t i = 0; kernels && kernels[i]; i++) {
+        const contest *timing = &self->kernels[i].timing;
+        *is_whole &=
+            !*timing->rival ||
+            json_array_append_new(
+                contests, json_pack("{s:o, s:o, s:o, s:b, s:f, s:f, s:f, s:o}", "op",
+                                    text_value("%s", kernels[i]->op), "kernel",
+                                    text_value("%s", kernels[i]->name), "rival",
+                                    text_value("%s", timing->rival), "wins", timing->wins, "ms",
+                                    timing->milliseconds, "rival_ms", timing->rival_milliseconds,
+                                    "largest_difference", timing->largest_difference, "case",
+                                    text_value("%s", timing->call))) == 0;
+    }
+    return contests;
+}
+
+json_t *report_survey(const survey *self, const char *name, const list *isas) {
+    gaps found = {.entries = json_array(), .is_whole = true};
+    find_gaps(self, isas, &found);
+    json_t *tried = json_array();
+    LIST_EACH (char, isa, isas) {
+        found.is_whole &= json_array_append_new(tried, json_string(isa)) == 0;
+    }
+    int32_t passed = 0;
+    int32_t failed = 0;
+    json_t *examples = json_array();
+    for (int32_t i = 0; i < self->example_count; i++) {
+        const example_record *example = &self->examples[i];
+        passed += example->cases;
+        failed += example->failures;
+        found.is_whole &= example->cases + example->failures == 0 ||
+                          json_array_append_new(examples, text_value("%s", example->text)) == 0;
+    }
+    found.is_incomplete |=
+        passed == 0 && self->about && (self->op_count > 0 || self->about->fusions);
+    const char *verdict = json_array_size(self->failures) > 0 ? "failed"
+                          : found.is_incomplete               ? "incomplete"
+                                                              : "passed";
+    json_t *ops = pack_ops(self, &found.is_whole);
+    json_t *contests = pack_contests(self, &found.is_whole);
+    json_t *report =
+        json_pack("{s:o, s:s, s:i, s:i, s:o, s:o, s:o, s:O, s:o, s:o}", "plugin",
+                  text_value("%s", name), "verdict", verdict, "cases", passed + failed,
+                  "failed_cases", failed, "isas", tried, "examples", examples, "ops", ops,
+                  "failures", self->failures, "untried", found.entries, "replacements", contests);
+    if (!found.is_whole) {
+        json_decref(report);
+    }
+    return found.is_whole ? report : NULL;
+}
