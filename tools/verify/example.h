@@ -35,6 +35,7 @@ typedef struct draw {
     const char *example;
     uint64_t choice_seed; /* picks alternatives, the mode, the layout and a misfit */
     uint64_t value_seed;
+    int64_t skipped; /* values at the start of each input */
     value_style style;
     int32_t float_type; /* stands in for f32 */
     uint32_t traits;

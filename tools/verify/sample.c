@@ -111,7 +111,7 @@ static void fill(const registry *plugins, const sketch *parsed, int32_t index, c
         return;
     }
     for (int64_t i = 0, count = oprun_count(tensor); i < count; i++) {
-        uint64_t bits = chance(seed, (uint64_t)i);
+        uint64_t bits = chance(seed, (uint64_t)(chosen->skipped + i));
         double value = oprun_is_float(tensor->type)
                            ? float_for(input, chosen, bits)
                            : low + floor((double)(bits >> 11) * 0x1p-53 * fmax(high - low, 0));

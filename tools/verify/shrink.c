@@ -5,7 +5,6 @@ enum {
     MOST_CANDIDATES = 100,
     ALTERNATIVES = 48,
     COST_OF_A_HANG = 34, /* in candidates, since each takes a whole timeout */
-    RESEEDS = 3,         /* smaller data is other data, and may lack the value that fails */
 };
 
 typedef struct shrinker {
@@ -42,14 +41,20 @@ static bool still_fails(shrinker *self, draw candidate) {
     return is_same;
 }
 
+/* The value that fails may lie in the part that is cut off, so the data is also shifted. */
 static bool fails_with_size(shrinker *self, int32_t index, int64_t size) {
-    draw candidate = *self->best;
-    candidate.sizes[index] = size;
-    for (uint64_t round = 0; round < RESEEDS; round++) {
+    int64_t cut = self->best->sizes[index] - size;
+    for (int64_t round = 0; round < 4; round++) {
+        draw candidate = *self->best;
+        candidate.sizes[index] = size;
+        if (round < 3 && round <= cut) {
+            candidate.skipped += round == 0 ? 0 : cut / round;
+        } else {
+            candidate.value_seed = chance(candidate.value_seed, (uint64_t)round);
+        }
         if (still_fails(self, candidate)) {
             return true;
         }
-        candidate.value_seed = chance(candidate.value_seed, round);
     }
     return false;
 }
