@@ -65,7 +65,7 @@ KERNEL(run_unordered, _Atomic float *total = call->workspace; *total = 0;
 /* The nap makes sure of what in the field is left to luck. */
 static volatile float shared_value;
 KERNEL(run_racy, shared_value = COUNT > 0 ? X[0] : 0;
-       nanosleep(&(struct timespec){.tv_nsec = 3000000}, NULL); EACH Y[i] = shared_value)
+       nanosleep(&(struct timespec){.tv_nsec = 100000000}, NULL); EACH Y[i] = shared_value)
 
 #define HOST ((const oprun_host *)call->state)
 KERNEL(run_unchecked, volatile float *block = HOST->allocate(HOST, 64); *block = 1;

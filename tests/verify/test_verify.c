@@ -48,7 +48,7 @@ static glob_t bundled;
 
 START_TEST(a_bundled_plugin_passes) {
     const char *path = bundled.gl_pathv[_i];
-    json_t *report = verify(0, text_of("%s --cases %d", path, is_sanitized ? 4 : 16));
+    json_t *report = verify(0, text_of("%s --cases %d", path, is_sanitized ? 3 : 12));
     ck_assert_str_eq(json_text_at(report, "verdict"), "passed");
     size_t index;
     json_t *gap;
@@ -113,9 +113,10 @@ START_TEST(a_fault_is_found_shrunk_and_replayed) {
     const char *name = faults[_i].plugin;
     const char *path = name ? build_path(text_of("examples/faults/%s.so", name)) : planted();
     bool hangs = strcmp(faults[_i].kind, "hang") == 0;
+    int cases = hangs || strcmp(faults[_i].kind, "race") == 0 ? 1 : name ? 24 : 12;
     const char *patience = hangs ? "--timeout 1" : "--timeout 60";
     json_t *report = verify(3, text_of("%s --filter '%s' --cases %d --out saved %s", path,
-                                       name ? "*" : faults[_i].op, name ? 32 : 12, patience));
+                                       name ? "*" : faults[_i].op, cases, patience));
     ck_assert_str_eq(json_text_at(report, "verdict"), "failed");
     json_t *found = find_by(report, "failures", "kind", faults[_i].kind);
     ck_assert_msg(hangs || strcmp(json_text_at(found, "check"), faults[_i].check) == 0, "%s",

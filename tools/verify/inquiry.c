@@ -179,6 +179,7 @@ static oprun_status check_concurrency(const inquiry *self, oprun_error *error) {
     trial apart = {0};
     rig *on = self->checked && self->starts_concurrently ? self->checked : self->plain;
     oprun_status status = perform(self, on, &how, &together, error);
+    bool has_paired = on->watch.has_paired;
     if (status == OPRUN_OK) {
         how = (variant){.is_twin = true};
         status = perform(self, self->plain, &how, &apart, error);
@@ -186,7 +187,7 @@ static oprun_status check_concurrency(const inquiry *self, oprun_error *error) {
     if (status == OPRUN_OK) {
         status = compare_bits(self, &together, &apart, "race", "when two nodes run at once");
     }
-    if (status == OPRUN_OK) {
+    if (status == OPRUN_OK && has_paired) {
         inquiry_credit(self, &together, CHECK_CONCURRENCY);
     }
     trial_close(&apart);

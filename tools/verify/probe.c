@@ -9,7 +9,8 @@ enum {
     EXHAUSTIVE_PORTS = 3, /* beyond so many, the inputs have at most two shapes among them */
     MOST_CANDIDATES = 1 << 14,
     KEPT_ALIKE = 4, /* calls whose inputs all have one shape */
-    KEPT_OTHERS = 6,
+    KEPT_OTHERS = 5,
+    KEPT = KEPT_ALIKE + KEPT_OTHERS + 1,
     GUESSES = 4,
 };
 
@@ -38,7 +39,8 @@ typedef struct prober {
     oprun_tensor *outputs;
     oprun_tensor **output_list;
     oprun_tensor models[ABSENT];
-    oprun_error kept[PROBE_GROUPS][KEPT_ALIKE + KEPT_OTHERS];
+    oprun_error kept[PROBE_GROUPS][KEPT];
+    int64_t largest_shortfall[PROBE_GROUPS];
     uint64_t accepted[PROBE_GROUPS][2];
 } prober;
 
@@ -139,14 +141,24 @@ static bool accepts(prober *self) {
     return status == OPRUN_OK;
 }
 
-/* Keeps the first few calls whose inputs are alike, and an even sample of the others. */
+/* Keeps the first few calls whose inputs are alike, and an even sample of the others. Also the one
+ * in which a later input falls shortest of the first, since a lax rule does most harm there. */
 static void consider(prober *self, int group) {
     if (!accepts(self)) {
         return;
     }
+    const int8_t *chosen = self->result->latest.shapes;
     bool is_alike = true;
     for (int32_t i = 1; i < self->result->latest.count; i++) {
-        is_alike &= self->result->latest.shapes[i] == self->result->latest.shapes[0];
+        is_alike &= chosen[i] == chosen[0];
+        int64_t shortfall =
+            chosen[0] == ABSENT || chosen[i] == ABSENT
+                ? 0
+                : oprun_count(&self->models[chosen[0]]) - oprun_count(&self->models[chosen[i]]);
+        if (shortfall > self->largest_shortfall[group]) {
+            self->largest_shortfall[group] = shortfall;
+            write_inputs(self->op, self->result, &self->kept[group][KEPT - 1]);
+        }
     }
     uint64_t seen = self->accepted[group][is_alike]++;
     uint64_t place = is_alike || seen < KEPT_OTHERS ? seen : chance(0, seen) % (seen + 1);
@@ -226,7 +238,7 @@ static void write_example(const prober *self, int group) {
     oprun_error attrs = {""};
     write_attrs(self->op, self->result->latest.guess, true, &attrs);
     oprun_error calls = {""};
-    for (int i = 0; i < KEPT_ALIKE + KEPT_OTHERS; i++) {
+    for (int i = 0; i < KEPT; i++) {
         const char *inputs = self->kept[group][i].message;
         if (*inputs && strlen(calls.message) + strlen(inputs) + 2 < sizeof calls.message) {
             error_append(&calls, "%s%s", *calls.message ? "|" : "", inputs);

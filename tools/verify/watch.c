@@ -6,7 +6,11 @@
 #include <sched.h>
 
 enum {
-    PAIRING_NANOSECONDS = 2000000,
+    /* In nanoseconds. A busy machine may take long to start the second lane, but later on a kernel
+     * may simply have no partner left. */
+    FIRST_PATIENCE = 500000000,
+    LATER_PATIENCE = 2000000,
+    SPINNING = 100000,
 };
 
 watched_task *watch_prepare(watch *self, pool *owner, const plan *work) {
@@ -166,15 +170,20 @@ static oprun_status after_node(void *instance, const oprun_call *call, oprun_err
 /* An odd count means that a kernel is waiting. One that waits in vain counts itself out again. */
 static void wait_for_partner(watch *self) {
     unsigned waiting = atomic_fetch_add_explicit(&self->arrivals, 1, memory_order_relaxed) + 1;
-    uint64_t deadline = uv_hrtime() + PAIRING_NANOSECONDS;
-    while (waiting % 2 == 1 &&
-           atomic_load_explicit(&self->arrivals, memory_order_relaxed) == waiting) {
+    if (waiting % 2 == 0) {
+        atomic_store_explicit(&self->has_paired, true, memory_order_relaxed);
+        return;
+    }
+    uint64_t start = uv_hrtime();
+    while (atomic_load_explicit(&self->arrivals, memory_order_relaxed) == waiting) {
+        uint64_t waited = uv_hrtime() - start;
         unsigned expected = waiting;
-        if (uv_hrtime() > deadline) {
+        if (waited > (waiting == 1 ? FIRST_PATIENCE : LATER_PATIENCE)) {
             atomic_compare_exchange_strong_explicit(&self->arrivals, &expected, waiting + 1,
                                                     memory_order_relaxed, memory_order_relaxed);
+        } else if (waited > SPINNING) {
+            sched_yield();
         }
-        sched_yield();
     }
 }
 

@@ -38,6 +38,7 @@ typedef struct watch {
     failure *whereabouts; /* if not NULL, blames the kernel that is running, in case it crashes */
     atomic_int_fast64_t allocations;
     atomic_uint arrivals;
+    atomic_bool has_paired;
     atomic_bool overflowed; /* some kernel raised FE_OVERFLOW */
 } watch;
 

@@ -199,11 +199,12 @@ static oprun_status try_case(worker *self, const verify_case *subject, oprun_err
 static oprun_status try_position(worker *self, position *now, oprun_error *error) {
     example_record *example = &self->owner->examples[now->example];
     oprun_status status = OPRUN_INVALID;
+    uint64_t seed = self->owner->options->seed + (self->is_thorough ? 0 : name_hash(self->isa));
     self->starts_concurrently = now->index == 0;
     for (int32_t attempt = 0; status == OPRUN_INVALID && attempt < ATTEMPTS; attempt++) {
         verify_case subject = {0};
-        OPRUN_TRY(example_draw(self->plain.plugins, example->text, self->owner->options->seed,
-                               now->index, attempt, self->is_thorough, &now->drawn, error));
+        OPRUN_TRY(example_draw(self->plain.plugins, example->text, seed, now->index, attempt,
+                               self->is_thorough, &now->drawn, error));
         status = example_sample(self->plain.plugins, &now->drawn, &subject, error);
         if (status == OPRUN_OK) {
             status = try_case(self, &subject, error);
