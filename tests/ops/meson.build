@@ -3,12 +3,10 @@ op_harness = static_library(
   files(
     'harness/properties.c',
     'harness/run.c',
-    'harness/stage.c',
     'harness/stepper.c',
     'harness/tensors.c',
-    'harness/watch.c',
   ),
-  dependencies: support,
+  dependencies: [support, verifier],
 )
 
 # test_NAME.c becomes the program test_op_NAME.

@@ -108,7 +108,7 @@ START_TEST(channels_last_flows_through) {
     static const char *const others[] = {"f32[2,5,3,4]", "f32[2,5,1,1]", "f32[5,1,1]", "f32[]"};
     op_job job = {.op = "mul", .inputs = {TENSOR(others[_i], 3), TENSOR("f32[2,5,3,4]", 2)}};
     op_result result = op_run(&job, &(op_variant){.staged = true});
-    ck_assert_str_eq(result.kernels, " stage:reference stage:reference mul:fast copy:fast ");
+    ck_assert_str_eq(result.kernels, " mul:fast copy:fast ");
     assert_same_bits(result.outputs[0], TENSOR("f32[2,5,3,4]", 6), "y");
 }
 END_TEST
@@ -119,7 +119,7 @@ START_TEST(gradients_take_the_forms_that_fusions_match) {
                   .inputs = {TENSOR("f32[2]", 1, -3), TENSOR("f32[2]", 1, 1)},
                   .gradients = 1};
     op_result result = op_run(&job, OP_FAST);
-    ck_assert_str_eq(result.kernels, " add:fast relu:fast ones_like:fast relu_grad:fast ");
+    ck_assert_str_eq(result.kernels, " add:fast relu:fast relu_grad:fast ");
     assert_same_bits(result.gradients[0], TENSOR("f32[2]", 1, 0), "dx");
 }
 END_TEST

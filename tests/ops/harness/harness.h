@@ -10,9 +10,10 @@
  * In a property test, fill the job with tensor_random() and call assert_variants_agree(). Small
  * cases with values from PyTorch need no C at all: see make_cases.py.
  *
- * Every run is watched. Before a node, its workspace, scratch and outputs are filled with NaN
- * bytes; after it, what it announced with oprun_wrote() must cover each output exactly once or not
- * at all, and must have been final. Tensors and texts live until the test ends. */
+ * Runs and checks are those of tools/verify. Before a node, its workspace, scratch and outputs are
+ * filled with NaN bytes; after it, what it announced with oprun_wrote() must cover each output
+ * exactly once or not at all, and must have been final. Tensors and texts live until the test ends.
+ */
 #ifndef TESTS_OPS_HARNESS_H
 #define TESTS_OPS_HARNESS_H
 
@@ -62,10 +63,10 @@ typedef struct op_job {
 typedef struct op_variant {
     bool reference; /* only reference kernels */
     bool unfused;
-    /* Inputs arrive as if from a fast kernel: in the arena, where they may be overwritten, and
-     * channels-last from rank 3. Otherwise they are plain, and the caller's. */
+    /* Inputs arrive as if from a fast kernel, channels-last from rank 3, and on one thread every
+     * alias is tried. */
     bool staged;
-    int32_t threads; /* 0 for 1 */
+    int32_t threads; /* any more than 1 are three lanes; from 3, tasks start last first */
     const char *isa; /* NULL for the best */
 } op_variant;
 

@@ -3,11 +3,11 @@
 #define TESTS_OPS_INTERNAL_H
 
 #include "tests/ops/harness/harness.h"
+#include "tools/verify/inquiry.h"
 
-/* Holds the interposer that watches every node, and the op that stages inputs. */
-extern const oprun_plugin harness_plugin;
-extern const oprun_op stage_op;
-extern const oprun_kernel stage_kernel;
+/* A job as one of verify's cases, for the caller to destroy the model of. */
+verify_case case_of(const op_job *job, const op_variant *how);
+rig *rig_for(const op_job *job, const op_variant *how);
 
 /* The job and variant of the latest run, in words. */
 const char *latest_run(void);

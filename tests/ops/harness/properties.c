@@ -1,5 +1,7 @@
-/* What must hold of every op, whatever its inputs. */
+/* What must hold of every op, whatever its inputs. The checks themselves are verify's. */
 #include "tests/ops/harness/internal.h"
+
+#include <float.h>
 
 static const oprun_tensor *widened(const oprun_tensor *tensor) {
     return tensor && tensor->type == OPRUN_F32 ? tensor_as(tensor, OPRUN_F64) : tensor;
@@ -15,96 +17,79 @@ op_job op_widened(const op_job *job) {
 }
 
 void assert_refused(const op_job *job, const char *part) {
-    EACH_VARIANT (variant) {
+    EACH_VARIANT (each) {
         oprun_error error = {""};
         op_result result;
-        oprun_status status = op_try(job, variant, &result, &error);
+        oprun_status status = op_try(job, each, &result, &error);
         ck_assert_msg(status == OPRUN_INVALID && strstr(error.message, part),
                       "expected a refusal with '%s', but got status %d: %s (%s)", part, status,
                       error.message, latest_run());
     }
 }
 
-/* A negative tolerance demands the same bits. */
-static void assert_results_match(const op_result *actual, const op_result *expected,
-                                 double tolerance) {
-    for (int index = 0; index < 2 * OP_MAX_PORTS; index++) {
-        int port = index % OP_MAX_PORTS;
-        bool is_output = index < OP_MAX_PORTS;
-        const oprun_tensor *got = (is_output ? actual->outputs : actual->gradients)[port];
-        const oprun_tensor *wanted = (is_output ? expected->outputs : expected->gradients)[port];
-        if (!wanted) {
-            continue;
-        }
-        const char *what = text_of("%s %d", is_output ? "output" : "gradient", port);
-        if (tolerance < 0) {
-            assert_same_bits(got, wanted, text_of("%s against one thread", what));
-        } else {
-            assert_close(got, wanted, tolerance, tolerance, what);
-        }
-    }
+static inquiry inquiry_of(const op_job *job, const op_variant *how, const verify_case *subject) {
+    rig *plain = rig_for(job, how);
+    return (inquiry){.plain = plain, .subject = subject, .found = plain->found};
+}
+
+static void assert_passed(const inquiry *asked, oprun_status status, const oprun_error *error) {
+    ck_assert_msg(status == OPRUN_OK, "%s (%s)",
+                  *asked->found->kind ? asked->found->explanation.message : error->message,
+                  latest_run());
+}
+
+static void run_references(const inquiry *asked, bool widens, trial *out_run) {
+    oprun_error error;
+    variant how = {.plan_flags = PLAN_REFERENCE, .widens = widens};
+    assert_passed(asked, trial_plan(asked->plain, asked->subject, &how, out_run, &error), &error);
+    assert_passed(asked, inquiry_run(asked, out_run, &error), &error);
 }
 
 void assert_variants_agree(const op_job *job, double tolerance) {
     op_job wide = op_widened(job);
-    op_result expected = op_run(&wide, OP_REFERENCE);
-    EACH_VARIANT (variant) {
-        op_result alone = op_run(job, variant);
-        assert_results_match(&alone, &expected, tolerance);
-        if (!variant->reference) {
-            op_variant threaded = *variant;
-            threaded.threads = 3;
-            op_result together = op_run(job, &threaded);
-            assert_results_match(&together, &alone, -1);
+    verify_case exact = case_of(&wide, OP_REFERENCE);
+    inquiry asked = inquiry_of(job, OP_REFERENCE, &exact);
+    trial truth;
+    run_references(&asked, false, &truth);
+    EACH_VARIANT (each) {
+        oprun_error error;
+        verify_case subject = case_of(job, each);
+        subject.tolerance = fmax(tolerance, DBL_MIN);
+        subject.checks = CHECK_BIT(CHECK_SHAPE) | CHECK_BIT(CHECK_ALIASES) |
+                         CHECK_BIT(CHECK_REFERENCE) | CHECK_BIT(CHECK_THREADS);
+        asked = inquiry_of(job, each, &subject);
+        asked.truth = &truth;
+        if (each->reference) {
+            trial narrow;
+            run_references(&asked, false, &narrow);
+            assert_passed(&asked, compare_values(&asked, &narrow, false, &truth, &error), &error);
+            trial_close(&narrow);
+        } else {
+            assert_passed(&asked, inquire(&asked, &error), &error);
         }
+        model_destroy(subject.model);
     }
+    trial_close(&truth);
+    model_destroy(exact.model);
 }
 
-/* Output 0 with one input moved by step * direction. */
-static const oprun_tensor *output_beside(const op_job *job, int input,
-                                         const oprun_tensor *direction, double step) {
-    oprun_tensor *moved = tensor_as(job->inputs[input], OPRUN_F64);
-    for (int64_t index = 0; index < oprun_count(moved); index++) {
-        oprun_store(moved, index, oprun_load(moved, index) + step * oprun_load(direction, index));
-    }
-    op_job forward = *job;
-    forward.inputs[input] = moved;
-    forward.gradients = 0;
-    return op_run(&forward, OP_REFERENCE).outputs[0];
-}
-
-/* Along a random direction, an error in any one element of the gradient shows. */
-static void assert_slope(const op_job *job, int input, const oprun_tensor *gradient,
-                         uint64_t *seed) {
-    const double step = 1e-6;
-    const oprun_tensor *direction =
-        tensor_random(oprun_shape(job->inputs[input]).text, -1, 1, seed);
-    double derived = 0;
-    double scale = 1;
-    for (int64_t index = 0; index < oprun_count(direction); index++) {
-        double term = oprun_load(gradient, index) * oprun_load(direction, index);
-        derived += term;
-        scale += fabs(term);
-    }
-    const oprun_tensor *above = output_beside(job, input, direction, step);
-    const oprun_tensor *below = output_beside(job, input, direction, -step);
-    double measured = 0;
-    for (int64_t index = 0; index < oprun_count(above); index++) {
-        double weight = job->upstream ? oprun_load(job->upstream, index) : 1;
-        measured += weight * (oprun_load(above, index) - oprun_load(below, index)) / (2 * step);
-    }
-    ck_assert_msg(fabs(measured - derived) <= 1e-6 * scale,
-                  "gradient %d gives the slope %.12g, but finite differences give %.12g (%s)",
-                  input, derived, measured, latest_run());
+static void note_certainty(void *context, const trial *done, check_id check) {
+    (void)done;
+    (void)check;
+    *(bool *)context = true;
 }
 
 void assert_finite_differences(const op_job *job) {
-    op_job wide = op_widened(job);
-    op_result result = op_run(&wide, OP_REFERENCE);
-    uint64_t seed = 1;
-    for (int input = 0; input < OP_MAX_PORTS; input++) {
-        for (int trial = 0; result.gradients[input] && trial < 2; trial++) {
-            assert_slope(&wide, input, result.gradients[input], &seed);
-        }
-    }
+    oprun_error error;
+    bool is_sure = job->gradients == 0;
+    verify_case subject = case_of(job, OP_REFERENCE);
+    inquiry asked = inquiry_of(job, OP_REFERENCE, &subject);
+    asked.credit = note_certainty;
+    asked.context = &is_sure;
+    trial truth;
+    run_references(&asked, true, &truth);
+    assert_passed(&asked, check_slopes(&asked, &truth, &error), &error);
+    ck_assert_msg(is_sure, "finite differences are not sure of the gradient (%s)", latest_run());
+    trial_close(&truth);
+    model_destroy(subject.model);
 }

@@ -1,4 +1,4 @@
-/* From a job to a document, a plan and a result. */
+/* From a job to one of verify's cases, and from its trial to a result. */
 #include "tests/ops/harness/internal.h"
 
 #include "core/plugin/isa.h"
@@ -34,83 +34,64 @@ const op_variant *op_variant_at(int index) {
     return &variants[index];
 }
 
-const op_variant *op_variant_after(const op_variant *variant) {
-    return op_variant_at((int)(variant - op_variant_at(0)) + 1);
+const op_variant *op_variant_after(const op_variant *last) {
+    return op_variant_at((int)(last - op_variant_at(0)) + 1);
 }
 
-/* Loading the plugins costs more than most runs, so the last runtime is kept for the next. */
-static test_runtime *kept_runtime;
+/* Loading the plugins costs more than most runs, so a rig is kept for each instruction set and
+ * request. */
+static struct {
+    rig runtime;
+    const char *request;
+} rigs[16];
 
-static void stop_kept_runtime(void) {
-    if (kept_runtime) {
-        executor_destroy(kept_runtime->runner);
-        registry_destroy(kept_runtime->plugins);
-        uv_loop_close(&kept_runtime->loop);
-        kept_runtime = NULL;
+static void close_rigs(void) {
+    for (size_t i = 0; i < sizeof rigs / sizeof *rigs && rigs[i].runtime.plugins; i++) {
+        rig_close(&rigs[i].runtime);
     }
 }
 
-static test_runtime *runtime_for(const op_variant *variant, const op_job *job) {
-    const oprun_plugin *plugin = job->plugin;
-    static test_runtime_options kept;
-    test_runtime_options wanted = {.isa = variant->isa,
-                                   .threads = variant->threads > 0 ? variant->threads : 1,
-                                   .extra = &harness_plugin,
-                                   .request = job->request};
-    if (!kept_runtime) {
-        atexit(stop_kept_runtime);
+rig *rig_for(const op_job *job, const op_variant *how) {
+    static failure found;
+    oprun_error error;
+    const char *isa;
+    const char *request = job->request ? job->request : "";
+    ASSERT_OK(isa_choose(how->isa, &isa, &error));
+    size_t at = 0;
+    while (rigs[at].runtime.plugins &&
+           (rigs[at].runtime.plugins->host.isa != isa || strcmp(rigs[at].request, request) != 0)) {
+        ck_assert(++at < sizeof rigs / sizeof *rigs);
     }
-    if (!kept_runtime || kept.isa != wanted.isa || kept.threads != wanted.threads ||
-        kept.request != wanted.request) {
-        stop_kept_runtime();
-        kept_runtime = test_runtime_start(wanted);
-        kept = wanted;
+    rig *chosen = &rigs[at].runtime;
+    if (!chosen->plugins) {
+        const char *folder = build_path("plugins");
+        rig_options options = {.isa = isa,
+                               .folders = &(list){(void **)&folder, 1, 1},
+                               .requests = &(list){(void **)&request, *request != '\0', 1}};
+        ASSERT_OK(rig_load(&options, &found, chosen, &error));
+        ASSERT_OK(rig_start(chosen, &error));
+        chosen->subject = NULL; /* only the kernels that win are the job's */
+        rigs[at].request = request;
+        ck_assert(at > 0 || atexit(close_rigs) == 0);
     }
-    if (plugin && !registry_plugin(kept_runtime->plugins, plugin->name)) {
-        oprun_error error;
-        ASSERT_OK(registry_add(kept_runtime->plugins, plugin, "test", "", &error));
+    if (job->plugin && !registry_plugin(chosen->plugins, job->plugin->name)) {
+        ASSERT_OK(registry_add(chosen->plugins, job->plugin, "test", "", &error));
     }
-    kept_runtime->notices[0] = '\0';
-    return kept_runtime;
+    return chosen;
 }
-
-/* A document and a request in the making. */
-typedef struct draft {
-    const char *declarations;
-    const char *nodes;
-    oprun_tensor tensors[OP_MAX_PORTS + 1];
-    const oprun_tensor *feeds[OP_MAX_PORTS + 1];
-    const char *outputs[OP_MAX_PORTS + 1];
-    const char *gradients[OP_MAX_PORTS];
-    session_request request;
-} draft;
 
 static const char *joined(const char *items, const char *item) {
     return items ? text_of("%s, %s", items, item) : item;
 }
 
-/* Returns the name under which the tensor is fed; nodes read it as `name`. */
-static const char *add_feed(draft *made, const char *name, const oprun_tensor *tensor,
-                            bool staged) {
-    const char *fed = staged ? text_of("fed_%s", name) : name;
+static const char *declaration(const oprun_tensor *tensor) {
     const char *dims = NULL;
     for (int32_t axis = 0; axis < tensor->rank; axis++) {
         bool is_batch = axis == tensor->batch_axis;
         dims = joined(dims, is_batch ? "'batch'" : text_of("%lld", (long long)tensor->dims[axis]));
     }
-    made->declarations =
-        joined(made->declarations, text_of("{'name': '%s', 'type': '%s', 'shape': [%s]}", fed,
-                                           oprun_type_name(tensor->type), dims ? dims : ""));
-    if (staged) {
-        made->nodes =
-            joined(made->nodes,
-                   text_of("{'op': 'stage', 'inputs': ['%s'], 'outputs': ['%s']}", fed, name));
-    }
-    int32_t index = made->request.feed_count++;
-    made->tensors[index] = *tensor;
-    made->tensors[index].name = fed;
-    made->feeds[index] = &made->tensors[index];
-    return fed;
+    return text_of("{'name': '%s', 'type': '%s', 'shape': [%s]}", tensor->name,
+                   oprun_type_name(tensor->type), dims ? dims : "");
 }
 
 /* "'x0', null, 'x2'" for the prefix "x" and bits 0 and 2. */
@@ -122,58 +103,60 @@ static const char *port_names(const char *prefix, uint32_t ports) {
     return names ? names : "";
 }
 
-static const char *own_nodes(const op_job *job, uint32_t inputs) {
-    if (job->nodes) {
-        const char *start = strchr(job->nodes, '[');
-        const char *end = strrchr(job->nodes, ']');
-        ck_assert_msg(start && end, "the nodes are not a list: %s", job->nodes);
-        return text_of("%.*s", (int)(end - start - 1), start + 1);
-    }
-    return text_of("{'op': '%s', 'inputs': [%s], 'outputs': [%s], 'attrs': %s}", job->op,
-                   port_names("x", inputs), port_names("y", job->outputs | 1),
-                   job->attrs ? job->attrs : "{}");
+static const char *nodes_of(const op_job *job, uint32_t inputs) {
+    return job->nodes ? job->nodes
+                      : text_of("[{'op': '%s', 'inputs': [%s], 'outputs': [%s], 'attrs': %s}]",
+                                job->op, port_names("x", inputs), port_names("y", job->outputs | 1),
+                                job->attrs ? job->attrs : "{}");
 }
 
-static bool is_weighted(const op_job *job) {
-    return job->gradients != 0 && job->upstream;
+static const char *describe(const op_job *job, const op_variant *how) {
+    const char *shapes = NULL;
+    for (int index = 0; index < OP_MAX_PORTS; index++) {
+        if (job->inputs[index]) {
+            shapes = joined(shapes, text_of("%s", oprun_shape(job->inputs[index]).text));
+        }
+    }
+    const char *isa = how->isa ? how->isa : "fast";
+    return text_of("%s%s%s(%s) %s; %s kernels%s%s, %d threads", job->label ? job->label : "",
+                   job->label ? ": " : "", job->op ? job->op : "graph", shapes ? shapes : "",
+                   job->attrs ? job->attrs : "{}", how->reference ? "reference" : isa,
+                   how->staged ? ", staged" : "", how->unfused ? ", unfused" : "",
+                   how->threads > 0 ? how->threads : 1);
 }
 
-static model *write_draft(const op_job *job, bool staged, draft *made) {
-    session_request *request = &made->request;
-    *request = (session_request){.job = JOB_COMPUTE,
-                                 .mode = job->mode,
-                                 .feeds = made->feeds,
-                                 .outputs = made->outputs,
-                                 .gradients = made->gradients};
-    if (is_weighted(job)) {
-        made->outputs[request->output_count++] = "weighted";
-    }
+verify_case case_of(const op_job *job, const op_variant *how) {
+    static pool kept;
+    latest = describe(job, how);
+    verify_case made = {.mode = job->mode,
+                        .channels_last = how->staged,
+                        .clock =
+                            job->clock ? *job->clock : (oprun_clock){.size = sizeof made.clock},
+                        .upstream = job->upstream ? job->upstream : TENSOR("f32[]", 1)};
+    const char *declarations = NULL;
+    const char *outputs = NULL;
     uint32_t inputs = 0;
     for (int index = 0; index < OP_MAX_PORTS; index++) {
         if (job->inputs[index]) {
-            const char *fed = add_feed(made, text_of("x%d", index), job->inputs[index], staged);
+            oprun_tensor *named = pool_copy(&kept, job->inputs[index], 1, sizeof *named);
+            named->name = text_of("x%d", index);
+            declarations = joined(declarations, declaration(named));
+            made.gradients |= (job->gradients >> index & 1) << made.input_count;
+            made.inputs[made.input_count++] = named;
             inputs |= 1u << index;
-            if (job->gradients >> index & 1) {
-                made->gradients[request->gradient_count++] = fed;
-            }
         }
-        if ((job->outputs | 1) >> index & 1) {
-            made->outputs[request->output_count++] = text_of("y%d", index);
-        }
+        outputs =
+            (job->outputs | 1) >> index & 1 ? joined(outputs, text_of("'y%d'", index)) : outputs;
     }
     ck_assert_msg((job->gradients & ~inputs) == 0, "an absent input has no gradient (%s)", latest);
-    made->nodes = joined(made->nodes, own_nodes(job, inputs));
-    if (is_weighted(job)) {
-        add_feed(made, "upstream", job->upstream, staged);
-        made->nodes = joined(
-            made->nodes, "{'op': 'mul', 'inputs': ['y0', 'upstream'], 'outputs': ['weighted']}");
-    }
-    return model_from_json(text_of("{'inputs': [%s], 'nodes': [%s]}",
-                                   made->declarations ? made->declarations : "", made->nodes));
+    made.model =
+        model_from_json(text_of("{'inputs': [%s], 'nodes': %s, 'outputs': [%s]}",
+                                declarations ? declarations : "", nodes_of(job, inputs), outputs));
+    return made;
 }
 
 static void collect(const op_job *job, const plan *work, op_result *result) {
-    int32_t next = is_weighted(job) ? 1 : 0;
+    int32_t next = 0;
     for (int index = 0; index < OP_MAX_PORTS; index++) {
         if ((job->outputs | 1) >> index & 1) {
             const oprun_tensor *output = plan_result(work, next++);
@@ -193,56 +176,35 @@ static void collect(const op_job *job, const plan *work, op_result *result) {
     }
 }
 
-static const char *describe(const op_job *job, const op_variant *variant) {
-    const char *shapes = NULL;
-    for (int index = 0; index < OP_MAX_PORTS; index++) {
-        if (job->inputs[index]) {
-            shapes = joined(shapes, text_of("%s", oprun_shape(job->inputs[index]).text));
-        }
-    }
-    const char *isa = variant->isa ? variant->isa : "fast";
-    return text_of("%s%s%s(%s) %s; %s kernels%s%s, %d threads", job->label ? job->label : "",
-                   job->label ? ": " : "", job->op ? job->op : "graph", shapes ? shapes : "",
-                   job->attrs ? job->attrs : "{}", variant->reference ? "reference" : isa,
-                   variant->staged ? ", staged" : "", variant->unfused ? ", unfused" : "",
-                   variant->threads > 0 ? variant->threads : 1);
-}
-
-oprun_status op_try(const op_job *job, const op_variant *variant, op_result *out_result,
+oprun_status op_try(const op_job *job, const op_variant *how, op_result *out_result,
                     oprun_error *error) {
-    latest = describe(job, variant);
     *out_result = (op_result){0};
-    test_runtime *runtime = runtime_for(variant, job);
-    draft made = {0};
-    model *source = write_draft(job, variant->staged, &made);
-    uint32_t flags =
-        (variant->reference ? PLAN_REFERENCE : 0) | (variant->unfused ? PLAN_UNFUSED : 0);
-    session *run = NULL;
-    plan *work = NULL;
-    oprun_status status =
-        session_create(source, runtime->plugins, runtime->runner, flags, &run, error);
+    verify_case subject = case_of(job, how);
+    rig *chosen = rig_for(job, how);
+    bool tries_aliases = how->staged && how->threads <= 1;
+    variant settings = {
+        .plan_flags = (how->reference ? PLAN_REFERENCE : 0) | (how->unfused ? PLAN_UNFUSED : 0) |
+                      (tries_aliases ? PLAN_SERIAL : 0),
+        .is_threaded = how->threads > 1,
+        .watch = {.tries_aliases = tries_aliases, .reverses_tasks = how->threads > 2}};
+    trial run;
+    oprun_status status = trial_plan(chosen, &subject, &settings, &run, error);
     if (status == OPRUN_OK) {
-        status = session_plan(run, &made.request, &work, error);
-    }
-    if (status == OPRUN_OK) {
-        run->clock = job->clock ? *job->clock : run->clock;
-        status = session_run(run, work, made.feeds, error);
+        status = trial_run(&run, error);
     }
     if (status == OPRUN_OK) {
-        collect(job, work, out_result);
+        collect(job, run.work, out_result);
     }
-    out_result->notices = text_of("%s", runtime->notices);
-    if (run) {
-        session_destroy(run);
-    }
-    model_destroy(source);
+    out_result->notices = text_of("%s", chosen->notices);
+    trial_close(&run);
+    model_destroy(subject.model);
     return status;
 }
 
-op_result op_run(const op_job *job, const op_variant *variant) {
+op_result op_run(const op_job *job, const op_variant *how) {
     oprun_error error;
     op_result result;
-    oprun_status status = op_try(job, variant, &result, &error);
+    oprun_status status = op_try(job, how, &result, &error);
     ck_assert_msg(status == OPRUN_OK, "%s (%s)", error.message, latest);
     return result;
 }

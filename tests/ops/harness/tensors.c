@@ -66,16 +66,6 @@ oprun_tensor *tensor_as(const oprun_tensor *source, int32_t type) {
     return tensor;
 }
 
-static const char *position_text(const oprun_tensor *tensor, int64_t index) {
-    const char *text = "";
-    for (int32_t axis = tensor->rank - 1; axis >= 0; axis--) {
-        text =
-            text_of("%s%lld%s", axis > 0 ? "," : "", (long long)(index % tensor->dims[axis]), text);
-        index /= tensor->dims[axis];
-    }
-    return text;
-}
-
 static void assert_same_shape(const oprun_tensor *actual, const oprun_tensor *expected,
                               const char *what) {
     ck_assert_msg(actual && expected, "%s was not asked for (%s)", what, latest_run());
@@ -85,9 +75,9 @@ static void assert_same_shape(const oprun_tensor *actual, const oprun_tensor *ex
 
 static void fail_at(const oprun_tensor *actual, const oprun_tensor *expected, int64_t index,
                     int64_t wrong, const char *what) {
-    ck_abort_msg("%s, %s: %lld wrong; [%s] is %.17g, not %.17g (%s)", what,
-                 oprun_shape(actual).text, (long long)wrong, position_text(actual, index),
-                 oprun_load(actual, index), oprun_load(expected, index), latest_run());
+    ck_abort_msg("%s, %s: %lld wrong; %s is %.17g, not %.17g (%s)", what, oprun_shape(actual).text,
+                 (long long)wrong, position_text(actual, index).text, oprun_load(actual, index),
+                 oprun_load(expected, index), latest_run());
 }
 
 /* How far `actual` lies beyond what is allowed; not positive if it is close enough. */
