@@ -10,12 +10,12 @@ enum {
     SHORT_PASS_WEIGHTS = 1 << 14,
     FEW_PIXELS = 400,
     /* Elements of weights that one task goes through, if its panels are small enough. */
-    TASK_WEIGHTS = 1 << 16,
+    TASK_WEIGHTS = 1 << 17,
     /* Multiply-adds in a task: enough to hide its start, yet a layer feeds many cores. */
     TASK_WORK = 1 << 22,
     /* A box has enough pixels to repay fetching the weights, and a target that stays in L2. */
     LEAST_PIXELS = 200,
-    TASK_TARGET = 1 << 15,
+    TASK_TARGET = 1 << 16,
     /* Boxes shrink further only for want of tasks, as with a batch of one. */
     MANY_TASKS = 32,
     FEWEST_PIXELS = 56,

@@ -15,15 +15,20 @@ enum {
     /* The limits of a task's block, whose sums stay in L2. */
     BLOCK_ROWS = 576,
     BLOCK_CHANNELS = 256,
-    BLOCK_SUMS = 1 << 15,
+    BLOCK_SUMS = 1 << 16,
+    /* A product walks down the pixels of x, and long ones all fall into the same few cache sets. A
+     * copy with another stride pays once this many panels read it. */
+    LEAST_COPIED_STEP = 1024,
+    LEAST_COPY_READERS = 8,
     /* The pixels are split toward this many tasks a group, while adding the parts stays cheap. */
-    MANY_TASKS = 64,
+    MANY_TASKS = 32,
     LEAST_PART_PIXELS = 1024,
 };
 
 typedef struct weight_job {
     conv_geometry shape;
     bool by_windows;
+    bool copies_x;
     conv_grid grid;
     int64_t block_channels; /* input channels */
     int64_t channel_blocks;
@@ -43,9 +48,14 @@ typedef struct weight_pass {
     conv_box box;
     const float *dy; /* [pixel of the box][column] */
     int64_t dy_pixel;
-    float *sums; /* [channel][tap][column] */
+    float *x_copy; /* [pixel of the box][channel], if the job has one */
+    float *sums;   /* [channel][tap][column] */
     gemm_upcoming *upcoming;
 } weight_pass;
+
+static bool is_unpadded(const conv_axis *axis) {
+    return axis->pad == 0 && conv_reach(axis, axis->output - 1, 0) < axis->input;
+}
 
 static weight_job job_of(const oprun_node *node) {
     conv_geometry shape = conv_flat_geometry(node);
@@ -60,6 +70,9 @@ static weight_job job_of(const oprun_node *node) {
     int64_t columns = kit_max(BLOCK_SUMS / (job.block_channels * taps), GEMM_STRIP);
     job.block_columns = kit_round_up(kit_even_piece(shape.out_channels, columns), GEMM_PANEL);
     job.column_blocks = kit_divide_up(shape.out_channels, job.block_columns);
+    job.copies_x = taps == 1 && is_unpadded(&shape.height) && is_unpadded(&shape.width) &&
+                   shape.groups * shape.in_channels * shape.width.stride >= LEAST_COPIED_STEP &&
+                   job.block_columns >= LEAST_COPY_READERS * GEMM_PANEL;
     job.blocks = shape.groups * job.channel_blocks * job.column_blocks;
 
     int64_t pixels = shape.images * shape.height.output * shape.width.output;
@@ -68,7 +81,8 @@ static weight_job job_of(const oprun_node *node) {
     return job;
 }
 
-/* A task's scratch holds its sums, panel by panel, and then one packed panel of dy. */
+/* A task's scratch holds its sums, panel by panel, then one packed panel of dy, and the copy of x.
+ */
 static int64_t sums_per_task(const weight_job *job) {
     return job->block_channels * conv_taps(&job->shape) *
            kit_min(job->block_columns, gemm_padded(job->shape.out_channels));
@@ -147,11 +161,49 @@ static void multiply_by_windows(const weight_job *job, const weight_pass *pass) 
     }
 }
 
+static int64_t copy_step(const weight_job *job) {
+    return conv_staggered(job->block_channels);
+}
+
+static void copy_x(const weight_job *job, const weight_pass *pass) {
+    const conv_geometry *shape = &job->shape;
+    const conv_box *box = &pass->box;
+    int64_t x_pixel = shape->groups * shape->in_channels;
+    const float *x = job->call->inputs[CONV_X]->data;
+    x += pass->group * shape->in_channels + pass->channels.first;
+    float *copy = pass->x_copy;
+    for (int64_t line = 0; line < box->images.count * box->rows.count; line++) {
+        int64_t row = (box->images.first + line / box->rows.count) * shape->height.input +
+                      conv_reach(&shape->height, box->rows.first + line % box->rows.count, 0);
+        for (int64_t column = 0; column < box->columns.count; column++, copy += copy_step(job)) {
+            int64_t pixel = row * shape->width.input +
+                            conv_reach(&shape->width, box->columns.first + column, 0);
+            memcpy(copy, x + pixel * x_pixel, pass->channels.count * sizeof *x);
+        }
+    }
+}
+
+static void multiply_copy(const weight_job *job, const weight_pass *pass) {
+    int64_t width = gemm_padded(pass->columns.count);
+    gemm_multiply(&(gemm_block){
+        .a = pass->x_copy,
+        .b = pass->dy,
+        .c = pass->sums,
+        .columns = width,
+        .rows = {{pass->channels.count, 1, width}},
+        .depth = {{pass->box.pixels.count, copy_step(job), pass->dy_pixel}},
+        .accumulate = true,
+        .upcoming = pass->upcoming,
+    });
+}
+
 static void multiply_pass(const weight_job *job, weight_pass *pass, float *panel) {
     gemm_matrix dy = dy_of(job, pass);
     pass->dy = gemm_provide_panel(dy, pass->channels.count * conv_taps(&job->shape), panel,
                                   &pass->dy_pixel);
-    if (job->by_windows) {
+    if (job->copies_x) {
+        multiply_copy(job, pass);
+    } else if (job->by_windows) {
         multiply_by_windows(job, pass);
     } else {
         multiply_by_taps(job, pass);
@@ -215,22 +267,38 @@ static weight_pass pass_of(const weight_job *job, const weight_task *task, int64
     return pass;
 }
 
+/* What the strip of panels after the one that starts with this pass will read. */
+static gemm_upcoming upcoming_after(const weight_job *job, const weight_task *task, int64_t index) {
+    gemm_upcoming upcoming = {0};
+    index += kit_min(GEMM_STRIP / GEMM_PANEL, task->panels - index % task->panels);
+    if (index < task->boxes.count * task->panels) {
+        weight_pass next = pass_of(job, task, index);
+        next.columns.count =
+            kit_min(GEMM_STRIP, task->columns.first + task->columns.count - next.columns.first);
+        gemm_expect(&upcoming, dy_of(job, &next));
+        if (index % task->panels == 0) {
+            gemm_expect(&upcoming, x_of(job, &next));
+        }
+    }
+    return upcoming;
+}
+
 static void compute_block(void *context, int64_t index, void *scratch) {
     const weight_job *job = context;
     weight_task task = task_of(job, index, scratch);
     float *panel = (float *)scratch + sums_per_task(job);
+    task.common.x_copy = panel + job->grid.box_pixels * GEMM_PANEL;
     memset(scratch, 0, sums_per_task(job) * sizeof(float));
     int64_t passes = task.boxes.count * task.panels;
+    gemm_upcoming upcoming = {0};
     for (int64_t i = 0; i < passes; i++) {
         weight_pass pass = pass_of(job, &task, i);
-        gemm_upcoming upcoming = {0};
         pass.upcoming = &upcoming;
-        if (i + 1 < passes) {
-            weight_pass next = pass_of(job, &task, i + 1);
-            gemm_expect(&upcoming, dy_of(job, &next));
-            if ((i + 1) % task.panels == 0) {
-                gemm_expect(&upcoming, x_of(job, &next));
-            }
+        if (i % task.panels % (GEMM_STRIP / GEMM_PANEL) == 0) {
+            upcoming = upcoming_after(job, &task, i);
+        }
+        if (i % task.panels == 0 && job->copies_x) {
+            copy_x(job, &pass);
         }
         if (i + task.panels < passes) {
             multiply_pass(job, &pass, panel);
@@ -247,7 +315,9 @@ static bool query_grad_weight(const oprun_node *node, oprun_needs *out_needs) {
     weight_job job = job_of(node);
     out_needs->workspace_bytes = job.parts > 1 ? job.parts * oprun_bytes(node->outputs[0]) : 0;
     out_needs->scratch_bytes =
-        (sums_per_task(&job) + job.grid.box_pixels * GEMM_PANEL) * sizeof(float);
+        (sums_per_task(&job) +
+         job.grid.box_pixels * (GEMM_PANEL + (job.copies_x ? copy_step(&job) : 0))) *
+        sizeof(float);
     out_needs->input_layouts[CONV_X] = conv_pixel_layout(node->inputs[CONV_X]);
     out_needs->input_layouts[CONV_DY] = conv_pixel_layout(node->inputs[CONV_DY]);
     return true;

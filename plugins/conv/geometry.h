@@ -70,6 +70,11 @@ static inline int64_t conv_bundles(int64_t channels) {
     return (channels + CONV_BUNDLE - 1) / CONV_BUNDLE;
 }
 
+/* A step between runs of this many elements that spreads them over all cache sets. */
+static inline int64_t conv_staggered(int64_t count) {
+    return (conv_bundles(count) | 1) * CONV_BUNDLE;
+}
+
 /* Unused levels follow a depth that would put every tap into the same cache sets. */
 static inline int64_t conv_packed_depth(int64_t depth, int64_t taps) {
     return taps > 1 && depth % 128 == 0 ? depth + 17 : depth;

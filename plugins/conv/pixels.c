@@ -47,6 +47,10 @@ void conv_pixels_needs(const oprun_node *node, oprun_needs *out_needs) {
     out_needs->output_layouts[0] = OPRUN_CHANNELS_LAST;
 }
 
+enum {
+    LEAST_LEVELS = 32, /* in a task, so that it writes runs rather than single lines */
+};
+
 typedef struct packing {
     const conv_pixels *job;
     const float *weights;
@@ -70,19 +74,15 @@ static void pack_filters(const oprun_call *call, int64_t first, int64_t end, voi
     }
 }
 
-/* One filter, which is one level of the depth in every bundle of input channels. Its taps are
+/* A bundle of input channels from one filter, which is one level of the depth. Its taps are
  * numbered from the far end. */
-static void pack_level(const conv_pixels *job, const float *filter, float *packed) {
+static void pack_level(const conv_pixels *job, const float *kernels, int64_t count, float *packed) {
     int64_t taps = conv_taps(&job->shape);
-    for (int64_t column = 0; column < job->columns; column += CONV_BUNDLE) {
-        int64_t count = kit_min(CONV_BUNDLE, job->columns - column);
-        if (taps == 1 && count == CONV_BUNDLE) {
-            memcpy(packed, filter + column, CONV_BUNDLE * sizeof(float));
-        } else {
-            gemm_pack_lines((gemm_matrix){filter + column * taps, count, taps, taps}, taps,
-                            -conv_tap_step(job), packed + (taps - 1) * conv_tap_step(job));
-        }
-        packed += conv_bundle_step(job);
+    if (taps == 1 && count == CONV_BUNDLE) {
+        memcpy(packed, kernels, CONV_BUNDLE * sizeof(float));
+    } else {
+        gemm_pack_lines((gemm_matrix){kernels, count, taps, taps}, taps, -conv_tap_step(job),
+                        packed + (taps - 1) * conv_tap_step(job));
     }
 }
 
@@ -90,11 +90,21 @@ static void pack_levels(const oprun_call *call, int64_t first, int64_t end, void
     (void)call;
     const packing *work = context;
     const conv_pixels *job = work->job;
-    int64_t per_group = conv_bundles(job->columns) * conv_bundle_step(job);
-    for (int64_t level = first; level < end; level++) {
-        pack_level(job, work->weights + level * job->columns * conv_taps(&job->shape),
-                   work->packed + level / job->depth * per_group +
-                       level % job->depth * CONV_BUNDLE);
+    int64_t taps = conv_taps(&job->shape);
+    int64_t bundles = conv_bundles(job->columns);
+    while (first < end) {
+        int64_t group = first / job->depth;
+        int64_t stop = kit_min(end, (group + 1) * job->depth);
+        for (int64_t bundle = 0; bundle < bundles; bundle++) {
+            int64_t column = bundle * CONV_BUNDLE;
+            float *packed = work->packed + (group * bundles + bundle) * conv_bundle_step(job);
+            for (int64_t level = first; level < stop; level++) {
+                pack_level(job, work->weights + (level * job->columns + column) * taps,
+                           kit_min(CONV_BUNDLE, job->columns - column),
+                           packed + (level - group * job->depth) * CONV_BUNDLE);
+            }
+        }
+        first = stop;
     }
 }
 
@@ -104,7 +114,7 @@ static void pack(const oprun_call *call, const conv_pixels *job, const float *we
     bool forward = job->side == CONV_OUTPUTS;
     int64_t items = job->shape.groups * (forward ? conv_bundles(job->columns) : job->depth);
     int64_t grain = kit_divide_up(KIT_GRAIN, packed_count(job) / items);
-    kit_for_ranges(call, items, forward ? grain : kit_max(grain, 32),
+    kit_for_ranges(call, items, forward ? grain : kit_max(grain, LEAST_LEVELS),
                    forward ? pack_filters : pack_levels, &work);
 }
 

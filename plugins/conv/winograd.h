@@ -64,11 +64,6 @@ typedef struct winograd_points {
     int64_t tile_step;
 } winograd_points;
 
-/* The step between planes of this many elements that keeps them out of each other's cache sets. */
-static inline int64_t winograd_staggered(int64_t count) {
-    return (conv_bundles(count) | 1) * CONV_BUNDLE;
-}
-
 /* B' x B. */
 #define winograd_spread_inputs KIT_NAME(winograd_spread_inputs)
 void winograd_spread_inputs(const winograd_tiling *tiling, conv_range tiles,

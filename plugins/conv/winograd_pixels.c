@@ -16,7 +16,7 @@ enum {
     POINTS = WINOGRAD_POINTS,
     /* By tiles: the most pairs of channels, and a block's values at one point, which stay in L2. */
     MOST_SHARED_WEIGHTS = 128 * 128,
-    BLOCK_VALUES = 1100,
+    BLOCK_VALUES = 2200,
     LEAST_BLOCKS = 16,
     MANY_TASKS = 32,
     /* By stages: the tiles that share a transformed weight, and the depth transformed at once. */
@@ -59,22 +59,23 @@ static tile_job job_of(const conv_pixels *io) {
         .strips = kit_divide_up(io->columns, GEMM_STRIP),
         .strip_columns = kit_round_up(kit_min(io->columns, GEMM_STRIP), CONV_BUNDLE),
     };
+    job.by_tiles = io->depth * io->columns <= MOST_SHARED_WEIGHTS &&
+                   job.tiling.count >= LEAST_BLOCKS * GEMM_TILE_ROWS;
     int64_t block =
-        kit_round_up(BLOCK_VALUES / (io->depth + job.strip_columns) + 1, GEMM_TILE_ROWS);
-    job.by_tiles =
-        io->depth * io->columns <= MOST_SHARED_WEIGHTS && job.tiling.count >= LEAST_BLOCKS * block;
-    job.block_tiles = job.by_tiles ? block : kit_even_piece(job.tiling.count, ROUND_TILES);
+        kit_min(BLOCK_VALUES / (io->depth + job.strip_columns), job.tiling.count / LEAST_BLOCKS);
+    job.block_tiles = job.by_tiles ? kit_round_up(kit_max(block, 1), GEMM_TILE_ROWS)
+                                   : kit_even_piece(job.tiling.count, ROUND_TILES);
     job.task_tiles = kit_round_up(kit_divide_up(job.tiling.count, MANY_TASKS), job.block_tiles);
     job.pass_depth = job.by_tiles ? io->depth : kit_even_piece(io->depth, PASS_DEPTH);
     int64_t bundles = conv_bundles(job.by_tiles ? io->columns : job.strip_columns);
-    job.weight_point_step = winograd_staggered(bundles * job.pass_depth * CONV_BUNDLE);
+    job.weight_point_step = conv_staggered(bundles * job.pass_depth * CONV_BUNDLE);
     return job;
 }
 
 /* Room for a block's values as [point][tile][channel]. */
 static winograd_points points_at(const tile_job *job, int64_t channels, float *data) {
     int64_t tile_step = kit_round_up(channels, CONV_BUNDLE);
-    return (winograd_points){data, winograd_staggered(job->block_tiles * tile_step), tile_step};
+    return (winograd_points){data, conv_staggered(job->block_tiles * tile_step), tile_step};
 }
 
 static int64_t points_count(const tile_job *job, int64_t channels) {
@@ -171,16 +172,9 @@ static void compute_block(const tile_job *job, conv_range tiles, gemm_upcoming *
     for (int64_t strip = 0; strip < job->strips; strip++) {
         conv_range columns = piece_of(io->columns, GEMM_STRIP, strip);
         const float *weights = job->weights + columns.first * io->depth;
-        int64_t count = kit_round_up(columns.count, CONV_BUNDLE) * io->depth;
         for (int point = 0; point < POINTS; point++, weights += job->weight_point_step) {
-            gemm_upcoming upcoming = {0};
-            if (point + 1 < POINTS) {
-                gemm_expect(&upcoming,
-                            (gemm_matrix){weights + job->weight_point_step, 1, count, count});
-            }
             gemm_fetch(later, lines);
-            multiply(job, point, tiles.count, depth, columns.count, &inputs, weights, &sums,
-                     &upcoming);
+            multiply(job, point, tiles.count, depth, columns.count, &inputs, weights, &sums, NULL);
         }
         gather(job, tiles, columns, sums);
     }

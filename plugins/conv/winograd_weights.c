@@ -15,10 +15,10 @@ enum {
     TAPS = WINOGRAD_TAPS * WINOGRAD_TAPS,
     /* A block's sums and a pass's values about fill L2; smaller ones would repeat transforms. */
     BLOCK_CHANNELS = 64,
-    PASS_TILES = 48,
+    PASS_TILES = 64,
     /* The tiles are split toward this many tasks, while finishing each part stays cheap. */
-    MANY_TASKS = 64,
-    LEAST_PART_TILES = 160,
+    MANY_TASKS = 32,
+    LEAST_PART_TILES = 192,
 };
 
 typedef struct weight_job {
@@ -56,12 +56,12 @@ static weight_job job_of(const oprun_node *node) {
 
 /* Room for a pass's values as [point][tile][channel]. */
 static winograd_points points_at(const weight_job *job, int64_t channels, float *data) {
-    return (winograd_points){data, winograd_staggered(job->pass_tiles * channels), channels};
+    return (winograd_points){data, conv_staggered(job->pass_tiles * channels), channels};
 }
 
 /* Of the sums, which are [point][channel][column]. */
 static int64_t sum_point_step(const weight_job *job) {
-    return winograd_staggered(job->block_channels * job->block_columns);
+    return conv_staggered(job->block_channels * job->block_columns);
 }
 
 typedef struct weight_task {

@@ -126,6 +126,8 @@ static const conv_sizes large_convs[] = {
     {1, 1, 470, 66, SAME(2, 3, 1), SAME(3, 3, 1)},   /* passes over x; blocks of its channels */
     {1, 1, 66, 470, SAME(3, 3, 2), SAME(4, 3, 2)},   /* passes over dy; blocks of its channels */
     {1, 1, 1100, 130, SAME(3, 1, 2), SAME(3, 1, 2)}, /* both, pointwise */
+    {2, 1, 530, 125, SAME(3, 1, 2), SAME(4, 1, 2)},  /* a copy of x */
+    {1, 1, 128, 17, SAME(3, 3, 1), SAME(2, 3, 1)},   /* unused levels in the packed weights */
     {2, 2, 70, 300, SAME(1, 1, 1), SAME(5, 1, 1)},   /* tasks that span groups */
     {2, 70, 1, 1, SAME(30, 3, 1), SAME(14, 3, 1)},   /* depthwise */
     {9, 33, 4, 4, SAME(11, 3, 2), SAME(20, 1, 1)},   /* narrow groups, in slabs */

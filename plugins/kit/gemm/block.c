@@ -77,7 +77,8 @@ VEC_INLINE void add_run(const float *const *a_rows, int height, int width, gemm_
     int64_t left = run.count;
     for (; upcoming && left > FETCH_PERIOD && upcoming->queue[0].rows > 0; left -= FETCH_PERIOD) {
         fetch_some(upcoming);
-        GEMM_UNROLLED
+        /* Unrolled, this was measured to be up to a tenth slower. */
+#pragma GCC unroll 1
         for (int step = 0; step < FETCH_PERIOD; step++) {
             add_step(a_rows, height, width, a_offset, b + b_offset, line_step, sums);
             a_offset += run.a_step;
