@@ -31,11 +31,10 @@ subdir('core')
 subdir('plugins')
 subdir('graphs')
 subdir('tools')
-subdir('examples/faults')
 
 # Made here so that it lands at the top of the build tree, beside plugins/ and graphs/.
 oprun = executable(
-  'oprun', cli_sources,
+  'oprun', cli_sources, new_sources,
   c_args: cli_defines,
   link_with: cli_peak_loops,
   include_directories: plugin_include,
@@ -49,14 +48,20 @@ liboprun = shared_library(
   c_args: library_defines,
   dependencies: graph_sources,
   gnu_symbol_visibility: 'hidden',
-  link_args: '-Wl,--exclude-libs,ALL',
+  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'packaging/liboprun.map',
+  link_depends: 'packaging/liboprun.map',
   version: '1.0.0',
   install: true,
 )
 liboprun_dep = declare_dependency(link_with: liboprun, include_directories: public_include)
-subdir('examples/embed')
+subdir('packaging')
 
-check = dependency('check', include_type: 'system', required: get_option('tests'))
+wants_tests = get_option('tests').disable_auto_if(meson.is_subproject())
+check = dependency('check', include_type: 'system', required: wants_tests)
+if check.found() or not meson.is_subproject()
+  subdir('examples/faults')
+  subdir('examples/embed')
+endif
 if check.found()
   subdir('tests')
 endif

@@ -1,5 +1,6 @@
 subdir('onnx')
 subdir('text')
+subdir('new')
 subdir('embed')
 subdir('verify')
 subdir('cli')

@@ -144,6 +144,7 @@ static oprun_status refuse_missing(const registry *plugins, const char *what,
                                    const suggestion *search, oprun_error *error) {
     oprun_describe(error, "no plugin provides the %s '%s'", what, search->word);
     suggestion_append(search, error);
+    error_append(error, "\n  load a plugin of your own with --plugin PATH");
     registry_append_folders(plugins, error);
     return OPRUN_INVALID;
 }

@@ -33,3 +33,6 @@ test_specs += {
     'depends': [oprun],
   },
 }
+test_specs += {
+  'new': {'sources': command_sources + files('test_new.c'), 'depends': [oprun]},
+}

@@ -77,6 +77,7 @@ oprun_status command_scan(app *self, oprun_error *error);
 oprun_status command_export(app *self, oprun_error *error);
 oprun_status command_dump(app *self, oprun_error *error);
 oprun_status command_plugins(app *self, oprun_error *error);
+oprun_status command_new(app *self, oprun_error *error);
 oprun_status command_bench(app *self, oprun_error *error);
 
 #endif

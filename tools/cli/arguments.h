@@ -17,6 +17,7 @@ enum {
     FOR_REPLAY = 1u << 6,
     FOR_EXPORT = 1u << 7,
     FOR_VERIFY = 1u << 8,
+    FOR_NEW = 1u << 9,
 };
 
 typedef struct command {

@@ -41,6 +41,8 @@ static const command commands[] = {
      "Write the inference graph as .onnx, or the weights as .safetensors.", true, command_export},
     {"plugins", FOR_PLUGINS, "plugins [NAME]", "List plugins, ops, attributes and kernels.", false,
      command_plugins},
+    {"new", FOR_NEW, "new NAME",
+     "Write the folder NAME, with an op plugin and a graph that trains it.", false, command_new},
     {"verify", FOR_VERIFY, "verify PLUGIN.so", "Test a plugin's ops, kernels and fusions.", false,
      command_verify},
     {"replay", FOR_REPLAY, "replay FILE", "Repeat the fault that a replay file holds.", true,

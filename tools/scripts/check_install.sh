@@ -1,13 +1,14 @@
 #!/usr/bin/env bash
 # check_install.sh BUILD: an installed oprun must find its plugins and graph library after a move.
 set -euo pipefail
-unset OPRUN_PLUGIN_PATH
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
+source tools/scripts/checks.sh
 
 meson install -C "$1" --no-rebuild --quiet --destdir "$scratch/staged"
 program=$(find "$scratch/staged" -path '*/bin/oprun')
-mv "${program%/bin/oprun}" "$scratch/moved prefix"
+mv "${program%/bin/oprun}" "$scratch/prefix"
+# No space in the name yet, since $(pkg-config --cflags oprun) would split it.
+tools/scripts/check_kit.sh "$scratch/prefix"
+mv "$scratch/prefix" "$scratch/moved prefix"
 
 # Away from the library, the graph's includes can only be found through the installation.
 mkdir "$scratch/work"
@@ -21,8 +22,7 @@ test -s run/checkpoint.bin
 # The build tree is still there, so prove that neither part was taken from it.
 must_fail() {
     if "$oprun" "$@" 2>/dev/null; then
-        echo "check_install.sh: 'oprun $*' used files from outside the prefix" >&2
-        exit 1
+        fail "'oprun $*' used files from outside the prefix"
     fi
 }
 find "$scratch/moved prefix" -name '*.graph' -delete
