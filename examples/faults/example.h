@@ -2,16 +2,9 @@
 #ifndef EXAMPLE_H
 #define EXAMPLE_H
 
-#include <oprun/plugin.h>
+#include <oprun/helpers.h>
 
 #include <stdlib.h>
-
-static inline oprun_status example_shape(const oprun_node *node, oprun_tensor *const *outputs,
-                                         oprun_error *error) {
-    (void)error;
-    oprun_like(outputs[0], node->inputs[0]);
-    return OPRUN_OK;
-}
 
 /* Hands the plugin's instance to run() as call->state. Without init(), that is the host. */
 static inline oprun_status example_create(void *instance, const oprun_node *node, void **out_state,
@@ -30,16 +23,13 @@ static inline int example_ascending(const void *left, const void *right) {
 
 /* The field `ops` of a plugin with one op, whose output y is like its f32 input x. */
 #define EXAMPLE_OP(op_name, op_help)                                                               \
-    .ops = (const oprun_op *const[]) {                                                             \
-        &(const oprun_op){                                                                         \
-            .size = sizeof(oprun_op),                                                              \
-            .name = (op_name),                                                                     \
-            .help = (op_help),                                                                     \
-            .inputs = (const oprun_port[]){{.name = "x", .types = OPRUN_TYPE(OPRUN_F32)}, {0}},    \
-            .outputs = (const oprun_port[]){{.name = "y"}, {0}},                                   \
-            .shape = example_shape},                                                               \
-            NULL                                                                                   \
-    }
+    .ops = OPRUN_OPS(                                                                              \
+        &(const oprun_op){.size = sizeof(oprun_op),                                                \
+                          .name = (op_name),                                                       \
+                          .help = (op_help),                                                       \
+                          .inputs = OPRUN_PORTS({.name = "x", .types = OPRUN_TYPE(OPRUN_F32)}),    \
+                          .outputs = OPRUN_PORTS({.name = "y"}),                                   \
+                          .shape = oprun_shape_like_inputs})
 
 #define EXAMPLE_KERNEL(op_name, function)                                                          \
     &(const oprun_kernel) {                                                                        \
@@ -47,27 +37,13 @@ static inline int example_ascending(const void *left, const void *right) {
         .op = (op_name), .name = "fast", .create = example_create, .run = (function)               \
     }
 
-#define EXAMPLE_REFERENCE(op_name, function)                                                       \
-    &(const oprun_kernel) {                                                                        \
-        .size = sizeof(oprun_kernel), .flags = OPRUN_KERNEL_REFERENCE, .op = (op_name),            \
-        .name = "reference", .run = (function)                                                     \
-    }
-
 /* Defines the plugin; the other arguments are further fields of it. */
 #define EXAMPLE_PLUGIN_WITH(plugin_name, ...)                                                      \
-    static const oprun_plugin plugin = {.size = sizeof(oprun_plugin),                              \
-                                        .abi = OPRUN_ABI,                                          \
-                                        .name = (plugin_name),                                     \
-                                        .help = "Faulty on purpose",                               \
-                                        __VA_ARGS__};                                              \
-    const oprun_plugin *oprun_plugin_entry(void) {                                                 \
-        return &plugin;                                                                            \
-    }
+    OPRUN_PLUGIN(.name = (plugin_name), .help = "Faulty on purpose", __VA_ARGS__)
 
 /* The whole of a plugin with one op and one kernel. */
 #define EXAMPLE_PLUGIN(plugin_name, op_name, op_help, function)                                    \
-    EXAMPLE_PLUGIN_WITH(                                                                           \
-        plugin_name, EXAMPLE_OP(op_name, op_help),                                                 \
-        .kernels = (const oprun_kernel *const[]){EXAMPLE_KERNEL(op_name, function), NULL})
+    EXAMPLE_PLUGIN_WITH(plugin_name, EXAMPLE_OP(op_name, op_help),                                 \
+                        .kernels = OPRUN_KERNELS(EXAMPLE_KERNEL(op_name, function)))
 
 #endif

@@ -21,5 +21,5 @@ static oprun_status run_fast(const oprun_call *call, oprun_error *error) {
 
 EXAMPLE_PLUGIN_WITH("kernel_mismatch", EXAMPLE_OP("cube_root", "The real cube root"),
                     .kernels = (const oprun_kernel *const[]){
-                        EXAMPLE_REFERENCE("cube_root", run_reference),
+                        OPRUN_REFERENCE("cube_root", run_reference),
                         EXAMPLE_KERNEL("cube_root", run_fast), NULL})

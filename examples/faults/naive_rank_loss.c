@@ -70,5 +70,5 @@ static const oprun_op op = {
 
 EXAMPLE_PLUGIN_WITH("naive_rank_loss", .ops = (const oprun_op *const[]){&op, NULL},
                     .kernels = (const oprun_kernel *const[]){
-                        EXAMPLE_REFERENCE("naive_rank_loss", run_reference),
+                        OPRUN_REFERENCE("naive_rank_loss", run_reference),
                         EXAMPLE_KERNEL("naive_rank_loss", run_fast), NULL})

@@ -118,12 +118,19 @@ static oprun_status refuse(const oprun_node *node, oprun_tensor *const *outputs,
     return oprun_fail(error, OPRUN_INVALID, "x must have 11 axes");
 }
 
+static oprun_status like_first(const oprun_node *node, oprun_tensor *const *outputs,
+                               oprun_error *error) {
+    (void)error;
+    oprun_like(outputs[0], node->inputs[0]);
+    return OPRUN_OK;
+}
+
 static oprun_status divide_by_axis(const oprun_node *node, oprun_tensor *const *outputs,
                                    oprun_error *error) {
     if (node->inputs[0]->dims[1] == 0) {
         abort(); /* as a division would, on x86 only */
     }
-    return example_shape(node, outputs, error);
+    return oprun_shape_like_inputs(node, outputs, error);
 }
 
 static oprun_status drop_abs(oprun_builder *builder, const oprun_node *node, oprun_error *error) {
@@ -148,11 +155,12 @@ static const oprun_attr factor[] = {{.name = "factor", .type = OPRUN_ATTR_REAL},
     &(const oprun_op) {                                                                            \
         .size = sizeof(oprun_op), .name = (id), .outputs = result, __VA_ARGS__                     \
     }
-#define OP(id, ports) ANY_OP(id, .help = "", .inputs = (ports), .shape = example_shape)
+#define OP(id, ports) ANY_OP(id, .help = "", .inputs = (ports), .shape = oprun_shape_like_inputs)
 #define SLOPED_OP(id, ports, hundredths)                                                           \
-    ANY_OP(id, .help = "", .inputs = (ports), .shape = example_shape, .gradient = gradient,        \
-           .version = (hundredths))
-#define GRADIENT_OP(id) ANY_OP(id, .inputs = with_dy, .attrs = factor, .shape = example_shape)
+    ANY_OP(id, .help = "", .inputs = (ports), .shape = oprun_shape_like_inputs,                    \
+           .gradient = gradient, .version = (hundredths))
+#define GRADIENT_OP(id)                                                                            \
+    ANY_OP(id, .inputs = with_dy, .attrs = factor, .shape = oprun_shape_like_inputs)
 
 static const oprun_op *const ops[] = {
     SLOPED_OP("sound_kinked", narrow, 100),
@@ -169,7 +177,7 @@ static const oprun_op *const ops[] = {
     OP("naive_softplus", narrow),
     OP("bad_alias", narrow),
     OP("dirty_workspace", narrow),
-    OP("lax_shape_rule", two),
+    ANY_OP("lax_shape_rule", .help = "", .inputs = two, .shape = like_first),
     OP("early_announcement", narrow),
     OP("aborts_if_empty", narrow),
     OP("hangs", narrow),
@@ -194,14 +202,14 @@ static const oprun_kernel *const kernels[] = {
     EXAMPLE_KERNEL("kinked_one_percent_over", run_kinked),
     EXAMPLE_KERNEL("kinked_one_percent_under", run_kinked),
     EXAMPLE_KERNEL("kinked_grad", run_kinked_grad),
-    EXAMPLE_REFERENCE("sine_one_percent_over", run_sine),
-    EXAMPLE_REFERENCE("sine_without_upstream", run_sine),
-    EXAMPLE_REFERENCE("sine_grad", run_sine_grad),
+    OPRUN_REFERENCE("sine_one_percent_over", run_sine),
+    OPRUN_REFERENCE("sine_without_upstream", run_sine),
+    OPRUN_REFERENCE("sine_grad", run_sine_grad),
     EXAMPLE_KERNEL("sound_exp", run_exp),
     EXAMPLE_KERNEL("sound_allocator", run_careful),
-    EXAMPLE_REFERENCE("hides_nan", run_relu),
+    OPRUN_REFERENCE("hides_nan", run_relu),
     EXAMPLE_KERNEL("hides_nan", run_fmax_relu),
-    EXAMPLE_REFERENCE("bad_tail", run_relu),
+    OPRUN_REFERENCE("bad_tail", run_relu),
     EXAMPLE_KERNEL("bad_tail", run_bad_tail),
     EXAMPLE_KERNEL("naive_softplus", run_softplus),
     QUERIED_KERNEL("bad_alias", F32, in_place, run_reverse),
