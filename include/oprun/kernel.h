@@ -97,11 +97,11 @@ typedef struct oprun_kernel {
     const char *isa; /* considered only when this is host->isa; NULL for always */
 
     /* Optional. Whether the kernel takes this node, and what it needs. Inputs show the layouts in
-     * which they would arrive. Runs on the thread that plans; must be pure. */
+     * which they would arrive. Must be pure; runs on the same threads as create(). */
     bool (*query)(const oprun_node *node, oprun_needs *out_needs);
 
-    /* Optional. Prepares what depends only on shapes, layouts and attributes; the state is
-     * read-only afterwards. Runs on the thread that plans, as does destroy(). */
+    /* Optional. Makes a read-only state from shapes, layouts and attributes alone. It and destroy()
+     * run on the thread that plans; a reference kernel's also on pool threads, several at once. */
     oprun_status (*create)(void *instance, const oprun_node *node, void **out_state,
                            oprun_error *error);
     void (*destroy)(void *instance, void *state);

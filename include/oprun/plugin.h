@@ -1,5 +1,5 @@
 /* The one header that a plugin includes. A plugin is a shared object that exports one symbol, links
- * to nothing in the host and has no mutable globals.
+ * to nothing in the host and has no mutable globals. docs/plugins.md gives threads and lifetimes.
  *
  * A struct that starts with `size` can grow: set it to sizeof the struct, and the host treats the
  * fields beyond it as zero, which always means the older behaviour. */
