@@ -109,3 +109,20 @@ oprun_status file_make_folder(const char *path, oprun_error *error) {
     }
     return OPRUN_OK;
 }
+
+void file_explain_stand_in(const char *path, oprun_error *error) {
+    char start[64] = "";
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    bool is_read = file >= 0 && read(file, start, sizeof start - 1) > 0;
+    if (file >= 0) {
+        close(file);
+    }
+    const char *text = start + strspn(start, " \t\r\n");
+    if (is_read && strstr(text, "version https://git-lfs") == text) {
+        oprun_describe(error, "%s is only a Git LFS pointer; fetch the file with `git lfs pull`",
+                       path);
+    } else if (is_read &&
+               (strncasecmp(text, "<!doctype", 9) == 0 || strncasecmp(text, "<html", 5) == 0)) {
+        oprun_describe(error, "%s is a web page; download the file itself", path);
+    }
+}

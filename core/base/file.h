@@ -1,4 +1,4 @@
-/* Writing files so that a crash or a full disk never damages the one that was there. */
+/* Files: writing them so that a crash or a full disk never damages the one that was there. */
 #ifndef CORE_FILE_H
 #define CORE_FILE_H
 
@@ -21,5 +21,8 @@ bool file_is_same(const char *a, const char *b);
 
 /* Like mkdir -p. */
 oprun_status file_make_folder(const char *path, oprun_error *error);
+
+/* After a file was refused: says instead what it is, if that is a download's usual stand-in. */
+void file_explain_stand_in(const char *path, oprun_error *error);
 
 #endif

@@ -22,7 +22,7 @@ const char *path_leaf(const char *path) {
 
 bool path_has_suffix(const char *path, const char *suffix) {
     size_t length = strlen(path);
-    return length >= strlen(suffix) && strcmp(path + length - strlen(suffix), suffix) == 0;
+    return length >= strlen(suffix) && strcasecmp(path + length - strlen(suffix), suffix) == 0;
 }
 
 char *path_folder(pool *owner, const char *file) {

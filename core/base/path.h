@@ -17,6 +17,7 @@ char *path_rebase(pool *owner, const char *path, const char *from, const char *t
 
 /* The part after the last slash. */
 const char *path_leaf(const char *path);
+/* In upper or lower case. */
 bool path_has_suffix(const char *path, const char *suffix);
 
 #endif

@@ -60,14 +60,15 @@ static oprun_status take_block(graph *target, size_t bytes, void **out_block, op
 }
 
 static oprun_status run_kernel(graph *target, const graph_node *node, const loaded_kernel *kernel,
-                               const oprun_needs *needs, oprun_error *error) {
+                               const oprun_needs *needs, int64_t time, oprun_error *error) {
+    oprun_clock clock = {.size = sizeof clock, .seed = (uint64_t)time, .step = time};
     lone_call lone = {.call = {
                           .size = sizeof(oprun_call),
                           .node = &node->about,
                           .inputs = node->inputs,
                           .outputs = node->outputs,
                           .attrs = node->about.attrs,
-                          .clock = &(oprun_clock){.size = sizeof(oprun_clock)},
+                          .clock = &clock,
                           .parallel_for = serial_for,
                           .notice = ignore_notice,
                           .blame_row = ignore_row,
@@ -103,7 +104,14 @@ static oprun_status compute_node(graph *target, graph_node *node, oprun_error *e
         graph_value *output = &node->values[i];
         OPRUN_TRY(take_block(target, oprun_bytes(&output->tensor), &output->tensor.data, error));
     }
-    OPRUN_TRY(run_kernel(target, node, kernel, &needs, error));
+    /* No op says that it is random or follows the step, so try it at two times. */
+    const oprun_tensor *result = &node->values->tensor;
+    OPRUN_TRY(run_kernel(target, node, kernel, &needs, INT32_MAX, error));
+    const void *later = pool_copy(&target->pool, result->data, oprun_bytes(result), 1);
+    OPRUN_TRY(later ? run_kernel(target, node, kernel, &needs, 0, error) : no_memory(error));
+    if (memcmp(later, result->data, oprun_bytes(result)) != 0) {
+        return oprun_fail(error, OPRUN_INVALID, "it changes with the seed or the step");
+    }
     for (int32_t i = 0; i < node->about.output_count; i++) {
         node->values[i].known = node->values[i].tensor.data;
     }

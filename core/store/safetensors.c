@@ -194,7 +194,11 @@ oprun_status safetensors_open(const char *path, safetensors_file *out_file, opru
         fclose(stream);
         return oprun_fail(error, OPRUN_INVALID, "%s: it is not a regular file", path);
     }
-    return open_stream(stream, about.st_size, path, out_file, error);
+    oprun_status status = open_stream(stream, about.st_size, path, out_file, error);
+    if (status == OPRUN_INVALID) {
+        file_explain_stand_in(path, error);
+    }
+    return status;
 }
 
 oprun_status safetensors_open_memory(const void *bytes, size_t byte_count, const char *name,

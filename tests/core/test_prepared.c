@@ -43,6 +43,7 @@ START_TEST(a_bad_tensor_behind_an_attribute_is_refused) {
          "limit of 16 MiB"},
         {"{'op': 'constant', 'outputs': ['s'], 'attrs': {'value': 1.5}}", "a list of integers"},
         {"{'op': 'neg', 'inputs': ['y'], 'outputs': ['s']}", "cycle"},
+        {"{'op': 'normal', 'outputs': ['s']}", "changes with the seed"},
         {"{'op': 'constant', 'outputs': ['t'], 'attrs': {'value': 1}}", "nothing is named 's'"},
         {"{'op': 'constant', 'outputs': ['z'], 'attrs': {'value': 0, 'type': 'i64'}},"
          "{'op': 'div', 'inputs': ['z', 'z'], 'outputs': ['s']}",
@@ -82,7 +83,8 @@ static const char *const transposed_weight =
     "           {'op': 'reduce_sum', 'inputs': ['y'], 'outputs': ['total']},"
     "           {'op': 'neg', 'inputs': ['total'], 'outputs': ['loss']},"
     "           {'op': 'constant', 'outputs': ['rate'], 'attrs': {'value': 1}}],"
-    " 'recipe': {'loss': 'loss', 'attrs': {'batch': 1}, 'optimizer': {'op': 'sgd', 'inputs': ['rate']}}}";
+    " 'recipe': {'loss': 'loss', 'attrs': {'batch': 1}, 'optimizer': {'op': 'sgd', 'inputs': "
+    "['rate']}}}";
 
 static void assert_run(session *run, plan *work, const oprun_tensor *const *feeds, float second,
                        int transposed) {
@@ -133,7 +135,7 @@ END_TEST
 TCase *prepared_tests(void) {
     TCase *tests = tcase_create("prepared");
     tcase_add_test(tests, a_fed_tensor_gives_an_attribute_and_must_not_change);
-    tcase_add_loop_test(tests, a_bad_tensor_behind_an_attribute_is_refused, 0, 5);
+    tcase_add_loop_test(tests, a_bad_tensor_behind_an_attribute_is_refused, 0, 6);
     tcase_add_test(tests, hoisted_nodes_run_again_only_after_variables_change);
     return tests;
 }

@@ -157,6 +157,27 @@ START_TEST(it_trains_as_the_command_does) {
 }
 END_TEST
 
+START_TEST(half_steps_keep_the_rules_of_a_whole_one) {
+    oprun_error error;
+    oprun_runtime *runtime =
+        open_text("include \"layers.graph\"\ninput x f32[batch, 2]\ninput y f32[batch, 1]\n"
+                  "param unused f32[1] = 5\nnorm = batch_norm(x)\n"
+                  "train reduce_mean(norm) + reduce_mean(y), batch=4\noptimizer sgd(0.1, decay=1)",
+                  (oprun_config){0}, 4);
+    run_job(runtime, OPRUN_GRADIENTS);
+    ASSERT_OK(oprun_set(runtime, "norm.running_mean", (float[]){100, 100}, 8, &error));
+    run_job(runtime, OPRUN_UPDATE);
+    ck_assert_float_eq(element(runtime, "unused", 0), 5);
+    ck_assert_float_eq(element(runtime, "norm.running_mean", 0), 100);
+    ck_assert_float_eq(element(runtime, "norm.bias", 0), -0.05f);
+    y[0] = INFINITY;
+    run_job(runtime, OPRUN_GRADIENTS);
+    ASSERT_FAILS(oprun_run(runtime, OPRUN_UPDATE, &error), OPRUN_FAULT, "inf in the loss");
+    ck_assert_float_eq(element(runtime, "norm.bias", 0), -0.05f);
+    oprun_close(runtime);
+}
+END_TEST
+
 static void keep_text(void *context, const char *text) {
     oprun_describe(context, "%s", text);
 }
@@ -272,6 +293,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, it_predicts_trains_and_takes_weights_and_gradients);
     tcase_add_test(tests, a_misuse_is_explained_and_changes_nothing);
     tcase_add_loop_test(tests, it_trains_as_the_command_does, 0, 2);
+    tcase_add_test(tests, half_steps_keep_the_rules_of_a_whole_one);
     tcase_add_loop_test(tests, the_checker_names_the_node, 0, 2);
     tcase_add_loop_test(tests, two_runtimes_share_a_loop_and_cancelling_leaves_no_trace, 0, 2);
     tcase_add_test(tests, a_job_that_has_not_begun_is_cancelled_and_outlives_its_runtime);

@@ -51,6 +51,28 @@ START_TEST(a_model_runs_builds_and_dumps) {
 }
 END_TEST
 
+START_TEST(weights_that_an_exporter_merged_stay_apart) {
+    write_sketch("NET.ONNX",
+                 (sketch){.shape = "1, 2",
+                          .initialisers = F32S("a", "2", "1, 2"),
+                          .nodes = NODE("Identity", "'a'", "'b'", "") "," NODE(
+                              "Mul", "'x','a'", "'m'", "") "," NODE("Add", "'m','b'", "'y'", "")});
+    write_x("(1, 2)", 2);
+    ck_assert_str_eq(printed("oprun NET.ONNX --feed x=x.npy --grad a --grad b"),
+                     "y f32[1,2] 2 8\na.grad f32[2] 1 3\nb.grad f32[2] 1 1\n");
+    write_x("(2, 2)", 4);
+    ASSERT_EXITS(2, "--free-batch", "oprun NET.ONNX --feed x=x.npy");
+}
+END_TEST
+
+START_TEST(a_failed_download_is_named) {
+    scratch_text("a.onnx", "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 4\n");
+    scratch_text("a.bin", "\n<!DOCTYPE html>\n<html></html>");
+    ASSERT_EXITS(2, "a.onnx is only a Git LFS pointer", "oprun a.onnx");
+    ASSERT_EXITS(2, "a.bin is a web page", "oprun a.bin");
+}
+END_TEST
+
 START_TEST(a_finding_names_the_onnx_node) {
     write_sketch(
         "log.onnx",
@@ -214,6 +236,8 @@ END_TEST
 TCase *import_tests(void) {
     TCase *tests = tcase_create("import");
     tcase_add_test(tests, a_model_runs_builds_and_dumps);
+    tcase_add_test(tests, weights_that_an_exporter_merged_stay_apart);
+    tcase_add_test(tests, a_failed_download_is_named);
     tcase_add_test(tests, a_finding_names_the_onnx_node);
     tcase_add_test(tests, training_mode_keeps_the_biased_variance);
     tcase_add_test(tests, training_mode_measures_behind_a_convolution);

@@ -98,7 +98,10 @@ oprun_status app_open(app *self, oprun_error *error) {
     }
     OPRUN_TRY(load_plugins(self, error));
     if (given->command->takes_graph && !self->model) {
-        OPRUN_TRY(app_load_graph(self, &self->model, error));
+        oprun_status status = app_load_graph(self, &self->model, error);
+        bool may_retry = status == OPRUN_INVALID && given->resume && given->out &&
+                         self->is_from_text && !self->model;
+        OPRUN_TRY(may_retry ? app_compile_for_resume(self, error) : status);
         model_review(self->model, self->plugins);
     }
     return OPRUN_OK;

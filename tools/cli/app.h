@@ -43,6 +43,9 @@ void app_close(app *self);
 
 /* Replaces the model by a checkpoint of the same graph. */
 oprun_status app_resume(app *self, const char *checkpoint, oprun_error *error);
+/* After graph text has failed with its defaults: tries the options of the run to be resumed. If
+ * there are none, `error` stays as it is. */
+oprun_status app_compile_for_resume(app *self, oprun_error *error);
 
 /* Whether the graph is to be trained rather than computed. */
 bool app_trains(const app *self);

@@ -1,4 +1,5 @@
 /* From --feed and --grad to a plan for the graph's outputs. */
+#include "core/base/path.h"
 #include "core/graph/symbols.h"
 #include "kit/data/convert.h"
 #include "kit/data/npy.h"
@@ -41,6 +42,11 @@ static oprun_status read_feed(app *self, const char *name, const char *path, opr
         status = kit_convert(&stored, feed, error);
     }
     free(stored.data);
+    const json_t *rows = json_array_get(json_object_get(declared, "shape"), 0);
+    if (status == OPRUN_INVALID && path_has_suffix(self->model->path, ".onnx") &&
+        json_is_integer(rows) && like.rank > 0 && like.dims[0] != json_integer_value(rows)) {
+        error_append(error, "; --free-batch lets the model take any number of rows");
+    }
     TRY_IN(status, error, "%s", path);
     return OPRUN_OK;
 }

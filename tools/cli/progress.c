@@ -13,7 +13,9 @@ progress progress_begin(console *screen, const trainer *coach, int64_t last_step
     const session *run = coach->run;
     int64_t weights = 0;
     LIST_EACH (graph_value, value, &coach->training.full->graph->externals) {
-        weights += value->is_weight ? oprun_count(&value->tensor) : 0;
+        weights += value->is_weight && !recipe_freezes(run->model, value->tensor.name)
+                       ? oprun_count(&value->tensor)
+                       : 0;
     }
     console_line(screen,
                  "training %lld weights on %lld rows, %lld steps an epoch; %.1f MB planned, %d "

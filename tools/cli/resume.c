@@ -70,6 +70,15 @@ static const char *setting_text(pool *owner, const json_t *value) {
     return joined;
 }
 
+static bool is_given(const list *settings, const char *name) {
+    LIST_EACH (char, setting, settings) {
+        if (strcspn(setting, "=") == strlen(name) && strncmp(setting, name, strlen(name)) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Options that shaped the run's graph must shape it again before the two can be compared. */
 static oprun_status compile_as_before(app *self, const model *saved, oprun_error *error) {
     const char *here = path_folder(&self->pool, "");
@@ -80,11 +89,11 @@ static oprun_status compile_as_before(app *self, const model *saved, oprun_error
     const char *name;
     json_t *option;
     json_object_foreach (json_object_get(stored, "options"), name, option) {
-        const json_t *ours =
-            json_object_get(json_object_get(self->model->document, "options"), name);
+        bool is_declared = !self->model ||
+                           json_object_get(json_object_get(self->model->document, "options"), name);
         if (json_is_true(json_object_get(option, "set")) &&
-            json_is_true(json_object_get(option, "fixed")) && ours &&
-            !json_is_true(json_object_get(ours, "set"))) {
+            json_is_true(json_object_get(option, "fixed")) && is_declared &&
+            !is_given(settings, name)) {
             const char *value = setting_text(&self->pool, json_object_get(option, "value"));
             const char *setting = value ? pool_format(&self->pool, "%s=%s", name, value) : NULL;
             done &= setting && list_push(&self->pool, settings, setting);
@@ -128,4 +137,16 @@ oprun_status app_resume(app *self, const char *checkpoint, oprun_error *error) {
     model_destroy(self->model);
     self->model = saved;
     return status;
+}
+
+oprun_status app_compile_for_resume(app *self, oprun_error *error) {
+    model *saved;
+    oprun_error ignored;
+    const char *checkpoint = path_join(&self->pool, self->arguments.out, "checkpoint.bin");
+    if (!checkpoint || model_load(checkpoint, &saved, &ignored) != OPRUN_OK) {
+        return OPRUN_INVALID;
+    }
+    oprun_status status = compile_as_before(self, saved, error);
+    model_destroy(saved);
+    return status == OPRUN_OK && !self->model ? OPRUN_INVALID : status;
 }

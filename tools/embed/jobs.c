@@ -23,14 +23,13 @@ static int32_t gather_inputs(oprun_runtime *runtime) {
     return count;
 }
 
-/* The loss is fed too, so that nothing is left to differentiate. */
+/* The loss is fed too, for the gate to test, and so that nothing is left to differentiate. */
 static int32_t gather_halfway(oprun_runtime *runtime) {
-    static const float zero = 0;
-    runtime->no_loss =
-        tensor_scalar(json_string_value(recipe_part(runtime->model, "loss")), OPRUN_F32);
-    runtime->no_loss.data = (void *)&zero;
+    runtime->fed_loss =
+        tensor_scalar(json_string_value(recipe_part(runtime->model, "loss")), OPRUN_F64);
+    runtime->fed_loss.data = &runtime->halfway_loss;
     int32_t count = 0;
-    runtime->feeds[count++] = &runtime->no_loss;
+    runtime->feeds[count++] = &runtime->fed_loss;
     LIST_EACH (oprun_tensor, tensor, &runtime->halfway.tensors) {
         runtime->feeds[count++] = tensor;
     }
@@ -50,9 +49,13 @@ static oprun_status keep_carried(oprun_runtime *runtime, carried_kind kind, cons
 static oprun_status keep_halfway(oprun_runtime *runtime, const plan *work, oprun_error *error) {
     const session_request *request = work->request;
     int32_t index = request->output_count;
+    runtime->halfway_loss = runtime->has_recipe ? oprun_load(plan_result(work, 0), 0) : 0;
     for (int32_t i = 0; i < request->gradient_count; i++) {
-        OPRUN_TRY(keep_carried(runtime, CARRIED_SUM, request->gradients[i],
-                               plan_result(work, index++), error));
+        const oprun_tensor *gradient = plan_result(work, index++);
+        /* As in a whole step, a weight that no gradient reaches is left alone. */
+        if (value_of(gradient)->kind != VALUE_ZEROS) {
+            OPRUN_TRY(keep_carried(runtime, CARRIED_SUM, request->gradients[i], gradient, error));
+        }
     }
     LIST_EACH (graph_value, variable, &work->graph->externals) {
         if (variable->next) {
@@ -134,6 +137,7 @@ static oprun_status run_job(oprun_runtime *runtime, int32_t job, oprun_error *er
     }
     if (job == OPRUN_TRAIN) {
         tensor_set_clear(&runtime->halfway); /* its statistics are now out of date */
+        runtime->halfway_loss = 0;
     }
     OPRUN_TRY(is_step ? finish_step(runtime, job, status == OPRUN_SKIPPED, error) : OPRUN_OK);
     return status;

@@ -42,7 +42,8 @@ struct oprun_runtime {
     list names[OPRUN_BUFFERS + 1];
     tensor_set halfway; /* what OPRUN_GRADIENTS leaves for OPRUN_UPDATE, under carried names */
 
-    oprun_tensor no_loss;
+    double halfway_loss;
+    oprun_tensor fed_loss;
 
     job_plan plans[MOST_PLANS]; /* the one used last comes first */
     int32_t plan_count;

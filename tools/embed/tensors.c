@@ -94,7 +94,9 @@ static oprun_status find_gradient(oprun_runtime *runtime, pool *scratch, const c
         return oprun_fail(error, OPRUN_INVALID, "'%s' is frozen, so it has no gradient", owner);
     }
     if (!out_new) {
-        return oprun_fail(error, OPRUN_INVALID, "there is no '%s' until OPRUN_GRADIENTS has run",
+        return oprun_fail(error, OPRUN_INVALID,
+                          "there is no '%s' until OPRUN_GRADIENTS has run, and none if the loss "
+                          "does not depend on that weight",
                           name);
     }
     oprun_tensor *weight;
@@ -166,8 +168,17 @@ static oprun_status overwrite(oprun_runtime *runtime, pool *scratch, const char 
     }
     OPRUN_TRY(found == &absent ? tensor_set_add(&runtime->halfway, &absent, &found, error)
                                : OPRUN_OK);
+    /* A pending update would otherwise put its own statistics back. */
+    const char *next_name = carried_name(scratch, CARRIED_NEXT, name);
+    if (!next_name) {
+        return no_memory(error);
+    }
+    const oprun_tensor *next = tensor_set_find(&runtime->halfway, next_name);
     if (byte_count > 0) {
         memmove(found->data, data, byte_count);
+    }
+    if (next) {
+        memcpy(next->data, found->data, byte_count);
     }
     runtime->model->tensors.revision += tensor_set_find(&runtime->model->tensors, name) != NULL;
     return OPRUN_OK;

@@ -1,4 +1,5 @@
 /* The model as a whole: its inputs, initialisers and outputs, and the list of problems. */
+#include "core/base/file.h"
 #include "core/base/path.h"
 #include "core/graph/validate.h"
 #include "tools/onnx/batch.h"
@@ -216,6 +217,7 @@ oprun_status onnx_import(const char *path, const onnx_options *options, model **
     oprun_status status = read_model(options->plugins, made, error);
     if (status != OPRUN_OK) {
         error_prefix(error, "%s", path);
+        file_explain_stand_in(path, error);
     } else {
         status = model_validate(made, options->plugins, error);
     }

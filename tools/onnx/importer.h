@@ -42,6 +42,7 @@ typedef struct importer {
     name_table taken;     /* every name that is or will be in the document */
     name_table declared;  /* Onnx__TypeProto, by the name of the value */
     name_table functions; /* Onnx__FunctionProto, by DOMAIN:NAME */
+    name_table bad_files; /* of external data */
     list stored;          /* stored_tensor */
     list unpacked;        /* ProtobufCMessage, to release */
     list problems;        /* char */

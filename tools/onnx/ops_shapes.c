@@ -18,6 +18,15 @@ static void emit_first(onnx_node *node, const char *op, int64_t rank) {
 }
 
 static void convert_identity(onnx_node *node, const char *op) {
+    const stored_tensor *source = node->inputs[0]->stored;
+    /* Exporters write weights that happen to be equal this way, and those must train apart. */
+    if (source && source->is_initialiser && oprun_is_float(source->tensor.type)) {
+        value_store(node->job, node->outputs[0], source->proto, node->origin);
+        if (node->outputs[0]->stored) {
+            node->outputs[0]->stored->is_initialiser = true;
+        }
+        return;
+    }
     convert_plain(node, op);
     node->outputs[0]->stored = node->inputs[0]->stored;
     node->outputs[0]->length = node->inputs[0]->length;

@@ -57,6 +57,10 @@ static const char *external_entry(const Onnx__TensorProto *proto, const char *ke
     return found;
 }
 
+const char *onnx_tensor_location(const Onnx__TensorProto *proto) {
+    return is_external(proto) ? external_entry(proto, "location") : NULL;
+}
+
 /* Leaves `number` as it is if there is no such entry. */
 static oprun_status external_number(const Onnx__TensorProto *proto, const char *key,
                                     int64_t *number, oprun_error *error) {
@@ -103,7 +107,9 @@ static oprun_status confine(onnx_files *files, const char *location, char *out_p
     size_t length = strlen(files->folder);
     if (length > 1 && (strncmp(out_path, files->folder, length) != 0 ||
                        (out_path[length] != '/' && out_path[length] != '\0'))) {
-        return oprun_fail(error, OPRUN_INVALID, "a symbolic link leads outside the model's folder");
+        return oprun_fail(
+            error, OPRUN_INVALID,
+            "a symbolic link leads outside the model's folder; copy the files together with cp -L");
     }
     return OPRUN_OK;
 }

@@ -27,4 +27,7 @@ oprun_status onnx_tensor_describe(onnx_files *files, const Onnx__TensorProto *pr
 oprun_status onnx_tensor_read(onnx_files *files, const Onnx__TensorProto *proto,
                               const oprun_tensor *out_tensor, oprun_error *error);
 
+/* The file that holds its data, or NULL if the model does. */
+const char *onnx_tensor_location(const Onnx__TensorProto *proto);
+
 #endif

@@ -80,7 +80,13 @@ void value_store(importer *job, onnx_value *value, const Onnx__TensorProto *prot
     }
     if (status != OPRUN_OK) {
         importer_check(job, status != OPRUN_NO_MEMORY);
-        importer_problem(job, origin, "%s", cause.message);
+        /* One absent or short file would otherwise be told once for each of its tensors. */
+        const char *location = onnx_tensor_location(proto);
+        if (!location || !names_get(&job->bad_files, location)) {
+            importer_problem(job, origin, "%s", cause.message);
+        }
+        importer_check(job,
+                       !location || names_put(&job->pool, &job->bad_files, location, location));
         return;
     }
     tensor->name = value->name;

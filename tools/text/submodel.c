@@ -15,6 +15,10 @@ typedef struct model_call {
 
 /* A batch that cannot be freed may still be the one that the caller has. */
 static oprun_status read_model(compiler *state, const char *path, model **out_model) {
+    if (path_has_suffix(path, ".graph")) {
+        return fail(state,
+                    "'as' is for an ONNX model or a checkpoint; graph text is included without it");
+    }
     if (!path_has_suffix(path, ".onnx")) {
         OPRUN_TRY(model_load(path, out_model, state->error));
         return model_validate(*out_model, state->given->plugins, state->error);
