@@ -13,6 +13,7 @@ enum {
 };
 
 static const double default_seconds = 3;
+static const double long_step_milliseconds = 500; /* one such step is warm-up enough */
 
 /* Times one whole step on a full batch, reading included. */
 static oprun_status time_step(app *self, plan *work, double *out_milliseconds, oprun_error *error) {
@@ -87,7 +88,7 @@ oprun_status command_bench(app *self, oprun_error *error) {
     if (!times) {
         return no_memory(error);
     }
-    for (int i = 0; i < WARM_UP_STEPS; i++) {
+    for (int i = 0; i < WARM_UP_STEPS && times[0] < long_step_milliseconds; i++) {
         OPRUN_TRY(time_step(self, work, times, error));
     }
     floors *nodes = NULL;
