@@ -102,7 +102,8 @@ VEC_INLINE void return_vector(bn_activation activation, const returning *job, in
     vec_store_upto(job->dx + at, dx, left);
 }
 
-VEC_INLINE void return_rows(bn_activation activation, returning job, int64_t first, int64_t end) {
+VEC_SPECIALIZED void return_rows(bn_activation activation, returning job, int64_t first,
+                                 int64_t end) {
     for (int64_t row = first; row < end; row++) {
         int64_t image = !activation && job.factor ? row / job.area * job.channels : -1;
         int64_t channel = 0;

@@ -37,8 +37,8 @@ VEC_INLINE void normalize_vector(bn_activation activation, addend adds, const no
     vec_store_upto(job->y + at, vec_activate(activation, z), left);
 }
 
-VEC_INLINE void normalize_rows(bn_activation activation, addend adds, normalizing job,
-                               int64_t first, int64_t end) {
+VEC_SPECIALIZED void normalize_rows(bn_activation activation, addend adds, normalizing job,
+                                    int64_t first, int64_t end) {
     for (int64_t row = first; row < end; row++) {
         const float *factor =
             adds != ADDEND_NONE && job.factor ? job.factor + row / job.area * job.channels : NULL;

@@ -114,8 +114,8 @@ VEC_INLINE void add_block(bn_activation activation, bn_terms terms, const summin
     wide_store(sums + job->width + channel, second);
 }
 
-VEC_INLINE void add_rows(bn_activation activation, bn_terms terms, summing job, int64_t first,
-                         int64_t end, double *sums) {
+VEC_SPECIALIZED void add_rows(bn_activation activation, bn_terms terms, summing job, int64_t first,
+                              int64_t end, double *sums) {
     int64_t announced = first;
     for (int64_t row = first; row < end; row += block_rows(terms)) {
         int64_t block_end = kit_min(row + block_rows(terms), end);

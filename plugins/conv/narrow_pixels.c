@@ -25,15 +25,15 @@ typedef struct lane_set {
 } lane_set;
 
 /* `size` is a constant. Where the patch has fewer pixels left, its last one is done again. */
-VEC_INLINE void compute_tile(narrow_form form, int size, const lane_set *set,
-                             const narrow_patch *patch, int64_t first) {
+VEC_SPECIALIZED void compute_tile(narrow_form form, int size, const lane_set *set,
+                                  const narrow_patch *patch, int64_t first) {
     const int turns = narrow_turns(form);
     const narrow_pixel *pixels = patch->pixels + first;
     int64_t last = patch->pixel_count - 1 - first;
     int source_count = (int)set->vector->source.count;
     const float *sources[MOST_PIXELS];
     vec sums[MOST_PIXELS][NARROW_QUAD];
-#pragma GCC unroll 8
+    GEMM_UNROLLED
     for (int i = 0; i < size; i++) {
         sources[i] = set->source + pixels[kit_min(i, last)].source;
         sums[i][0] = set->bias;
@@ -43,23 +43,23 @@ VEC_INLINE void compute_tile(narrow_form form, int size, const lane_set *set,
     for (const narrow_term *term = patch->terms; term < end; term++) {
         ivec permutation = set->permutation + term->lane_shift;
         vec values[MOST_PIXELS];
-#pragma GCC unroll 8
+        GEMM_UNROLLED
         for (int i = 0; i < size; i++) {
             values[i] = narrow_load(form, sources[i] + term->source, source_count, permutation);
         }
-#pragma GCC unroll 4
+        GEMM_UNROLLED
         for (int turn = 0; turn < turns; turn++) {
             vec weight = vec_load(set->weights + term->weights + turn * VEC_WIDTH);
-#pragma GCC unroll 8
+            GEMM_UNROLLED
             for (int i = 0; i < size; i++) {
                 sums[i][turn] = vec_fma(values[i], weight, sums[i][turn]);
             }
         }
     }
-#pragma GCC unroll 8
+    GEMM_UNROLLED
     for (int i = 0; i < size; i++) {
         vec total = sums[i][turns - 1];
-#pragma GCC unroll 3
+        GEMM_UNROLLED
         for (int turn = turns - 2; turn >= 0; turn--) {
             total = sums[i][turn] + vec_rotate_quads(total);
         }
@@ -68,7 +68,7 @@ VEC_INLINE void compute_tile(narrow_form form, int size, const lane_set *set,
     }
 }
 
-VEC_INLINE void compute_vector(narrow_form form, const lane_set *set, narrow_patch *patch) {
+VEC_SPECIALIZED void compute_vector(narrow_form form, const lane_set *set, narrow_patch *patch) {
     const int size = narrow_turns(form) == 1 ? MOST_PIXELS : NARROW_QUAD_TILE;
     const int half = (size + 1) / 2;
     for (int64_t first = 0; first < patch->pixel_count; first += size) {

@@ -3,7 +3,7 @@
 #define CONV_NARROW_VEC_H
 
 #include "kernels.h"
-#include "kit/split.h"
+#include "kit/gemm/block.h"
 #include "kit/vec_zip.h"
 #include "narrow.h"
 

@@ -24,8 +24,8 @@ typedef struct term_set {
 } term_set;
 
 /* `size` is a constant. Where the patch has fewer terms left, the surplus is thrown away. */
-VEC_INLINE void sum_tile(narrow_form form, int size, const term_set *set, const narrow_patch *patch,
-                         conv_range chunk, int64_t first) {
+VEC_SPECIALIZED void sum_tile(narrow_form form, int size, const term_set *set,
+                              const narrow_patch *patch, conv_range chunk, int64_t first) {
     const int turns = narrow_turns(form);
     const narrow_term *terms = patch->terms + first;
     int64_t last = patch->term_count - 1 - first;
@@ -34,7 +34,7 @@ VEC_INLINE void sum_tile(narrow_form form, int size, const term_set *set, const 
     const float *sources[MOST_TERMS];
     ivec permutations[MOST_TERMS];
     vec sums[MOST_TERMS][NARROW_QUAD];
-#pragma GCC unroll 9
+    GEMM_UNROLLED
     for (int i = 0; i < size; i++) {
         sources[i] = set->x + terms[kit_min(i, last)].source;
         permutations[i] = set->permutation + terms[kit_min(i, last)].lane_shift;
@@ -44,24 +44,24 @@ VEC_INLINE void sum_tile(narrow_form form, int size, const term_set *set, const 
     for (const narrow_pixel *pixel = patch->pixels + chunk.first; pixel < end; pixel++) {
         vec dy = vec_load_upto(set->dy + pixel->target, width);
         vec values[MOST_TERMS];
-#pragma GCC unroll 9
+        GEMM_UNROLLED
         for (int i = 0; i < size; i++) {
             values[i] =
                 narrow_load(form, sources[i] + pixel->source, source_count, permutations[i]);
         }
-#pragma GCC unroll 4
+        GEMM_UNROLLED
         for (int rotations = 0; rotations < turns; rotations++) {
             int turn = (turns - rotations) % turns;
-#pragma GCC unroll 9
+            GEMM_UNROLLED
             for (int i = 0; i < size; i++) {
                 sums[i][turn] = vec_fma(values[i], dy, sums[i][turn]);
             }
             dy = vec_rotate_quads(dy);
         }
     }
-#pragma GCC unroll 9
+    GEMM_UNROLLED
     for (int i = 0; i < size; i++) {
-#pragma GCC unroll 4
+        GEMM_UNROLLED
         for (int turn = 0; turn < turns; turn++) {
             if (i <= last) {
                 float *total = set->sums + terms[i].weights + turn * VEC_WIDTH;
@@ -71,7 +71,7 @@ VEC_INLINE void sum_tile(narrow_form form, int size, const term_set *set, const 
     }
 }
 
-VEC_INLINE void sum_vector(narrow_form form, const term_set *set, narrow_patch *patch) {
+VEC_SPECIALIZED void sum_vector(narrow_form form, const term_set *set, narrow_patch *patch) {
     const int size = narrow_turns(form) == 1 ? MOST_TERMS : NARROW_QUAD_TILE;
     const int half = (size + 1) / 2;
     /* Fetches are spread over the tiles, since a burst of them stalls the core. */

@@ -27,6 +27,14 @@
 
 #define VEC_INLINE static inline __attribute__((always_inline))
 
+/* A loop that is compiled anew for each set of constant arguments. Under a sanitizer one copy
+ * serves them all, which is ten times quicker to build. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define VEC_SPECIALIZED static __attribute__((noinline))
+#else
+#define VEC_SPECIALIZED VEC_INLINE
+#endif
+
 typedef float vec __attribute__((vector_size(VEC_WIDTH * 4)));
 /* Also what a comparison gives: all ones where it holds, else zero. */
 typedef int32_t ivec __attribute__((vector_size(VEC_WIDTH * 4)));
