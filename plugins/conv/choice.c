@@ -3,6 +3,8 @@
 #include "bands.h"
 #include "kit/split.h"
 
+#include <math.h>
+
 enum {
     WINOGRAD_AUTO,
     WINOGRAD_OFF,
@@ -54,8 +56,9 @@ static bool is_cheaper(const conv_geometry *shape) {
                             kit_divide_up(shape->width.output, 4));
     double winograd =
         36 * (tiles * (in * out + pixel_transform * (in + out)) + weight_transform * in * out);
-    double direct = (double)shape->images * terms_along(&shape->height) *
-                    terms_along(&shape->width) * (double)(shape->in_channels * shape->out_channels);
+    double pairs = fmin((double)shape->in_channels * out, in * (double)shape->out_channels);
+    double direct =
+        (double)shape->images * terms_along(&shape->height) * terms_along(&shape->width) * pairs;
     return margin * winograd < direct;
 }
 

@@ -159,6 +159,24 @@ START_TEST(steady_weights_are_packed_once) {
 }
 END_TEST
 
+START_TEST(a_frozen_trunk_is_fused_in_training) {
+    scratch_text("net.graph", "include \"layers.graph\"\n"
+                              "input x f32[batch, 3, 6, 6]\n"
+                              "input label i64[batch]\n"
+                              "trunk = conv2d(x, 5, 3, bias=false)\n"
+                              "norm = batch_norm(trunk, mode=\"frozen\")\n"
+                              "loss = xent(linear(flatten(relu(norm)), 2), label)\n"
+                              "data train(x, label) = synthetic(rows=8, classes=[2])\n"
+                              "train loss, batch=4, steps=3\n"
+                              "optimizer sgd(0.1)\n"
+                              "freeze \"trunk.*\", \"norm.*\"\n");
+    const char *planned = run_command("oprun dump net.graph --plan").output;
+    ASSERT_CONTAINS(planned, "conv_pack");
+    ASSERT_CONTAINS(planned, "norm = bn_table");
+    ASSERT_RUNS("oprun net.graph --check");
+}
+END_TEST
+
 /* The sum overflows to -inf, which ReLU turns into 0. */
 START_TEST(the_checker_sees_what_relu_hides) {
     scratch_text("net.graph", "input x f32[1, 1, 2]\n"
@@ -199,6 +217,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_large_mean_does_not_cancel);
     tcase_add_test(tests, the_fused_ops_equal_their_pieces_in_f64);
     tcase_add_test(tests, steady_weights_are_packed_once);
+    tcase_add_test(tests, a_frozen_trunk_is_fused_in_training);
     tcase_add_test(tests, the_checker_sees_what_relu_hides);
     tcase_add_loop_test(tests, the_checker_sees_into_narrow_and_excited_layers, 0, 2);
     suite_add_tcase(suite, tests);

@@ -116,7 +116,9 @@ START_TEST(large_layers_match_the_direct_kernels) {
         op_result alone = op_variant_after(variant) ? together : op_run(&job, variant);
         for (int direction = 0; direction < 3; direction++) {
             const oprun_tensor *result = direction_of(&together, direction);
-            ck_assert_double_lt(relative_error(result, direction_of(&direct, direction)), 3e-6);
+            /* With no error at all, the direct kernel would have had to redo everything. */
+            double error = relative_error(result, direction_of(&direct, direction));
+            ck_assert_msg(error > 0 && error < 3e-6, "direction %d is off by %g", direction, error);
             assert_same_bits(result, direction_of(&alone, direction), "against one thread");
         }
     }

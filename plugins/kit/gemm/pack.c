@@ -100,8 +100,8 @@ static void deal_columns(gemm_matrix source, int64_t width, int64_t piles, int64
     }
 }
 
-void gemm_pack_transposed(gemm_matrix source, int64_t piles, int64_t pile_stride, float *panel) {
-    deal_columns(source, gemm_padded(source.rows), piles, pile_stride, panel);
+void gemm_pack_transposed(gemm_matrix source, float *panel) {
+    deal_columns(source, gemm_padded(source.rows), 1, 0, panel);
 }
 
 void gemm_pack_lines(gemm_matrix source, int64_t piles, int64_t pile_stride, float *lines) {

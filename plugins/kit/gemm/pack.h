@@ -13,12 +13,13 @@ void gemm_pack(gemm_matrix source, float *panel);
 const float *gemm_provide_panel(gemm_matrix source, int64_t rows, float *panel,
                                 int64_t *out_stride);
 
-/* Makes each column a row of `panel`, filled up with zeros. The columns are dealt out in turn to
- * `piles` runs of rows, `pile_stride` elements apart; that parts a convolution's taps. */
+/* Makes each column a row of `panel`, filled up with zeros. */
 #define gemm_pack_transposed KIT_NAME(gemm_pack_transposed)
-void gemm_pack_transposed(gemm_matrix source, int64_t piles, int64_t pile_stride, float *panel);
+void gemm_pack_transposed(gemm_matrix source, float *panel);
 
-/* The same for at most GEMM_LINE rows, which are filled up to that many on any instruction set. */
+/* The same for at most GEMM_LINE rows, which are filled up to that many on any instruction set.
+ * The columns are dealt out in turn to `piles` runs of lines, `pile_stride` elements apart; that
+ * parts a convolution's taps. */
 #define gemm_pack_lines KIT_NAME(gemm_pack_lines)
 void gemm_pack_lines(gemm_matrix source, int64_t piles, int64_t pile_stride, float *lines);
 

@@ -94,7 +94,7 @@ static gemm_matrix b_of(const product *work, const share *pass) {
 static void provide_b(const product *work, const share *pass, float *panel, gemm_block *block) {
     gemm_matrix b = b_of(work, pass);
     if (work->shape.b_transposed) {
-        gemm_pack_transposed(b, 1, 0, panel);
+        gemm_pack_transposed(b, panel);
         block->b = panel;
         block->depth[0].step = gemm_padded(pass->columns);
     } else {
