@@ -6,17 +6,18 @@
 
 static oprun_status shape(const oprun_node *node, oprun_tensor *const *outputs,
                           oprun_error *error) {
-    const oprun_tensor *mean = node->inputs[BN_MEAN];
-    bool fits = !node->inputs[BN_X] && !kit_bn_uses_batch(node) && mean->rank == 1 &&
+    int64_t channels = node->inputs[BN_MEAN]->dims[0];
+    outputs[BN_Y]->type = node->inputs[BN_MEAN]->type;
+    bool fits = !node->inputs[BN_X] && !kit_bn_uses_batch(node) &&
                 (!node->inputs[BN_BATCHES] || node->inputs[BN_BATCHES]->rank == 0);
     for (int32_t port = BN_WEIGHT; port <= BN_VARIANCE; port++) {
-        fits &= !node->inputs[port] || oprun_same_shape(node->inputs[port], mean);
+        const oprun_tensor *input = node->inputs[port];
+        fits &= !input || (input->rank == 1 && input->dims[0] == channels);
     }
     if (!fits) {
         return oprun_fail(error, OPRUN_INVALID,
                           "it takes the inputs, but for x, of a bn that does not measure");
     }
-    outputs[BN_Y]->type = mean->type;
     bn_shape_statistics(node, outputs);
     return OPRUN_OK;
 }

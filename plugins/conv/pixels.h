@@ -45,7 +45,7 @@ float *conv_pixels_begin(const oprun_call *call, conv_pixels *out_job);
 /* Writes the sums and the bias of some channels, which start at a multiple of GEMM_PANEL, by the
  * direct method. For one group only. */
 #define conv_pixels_redo KIT_NAME(conv_pixels_redo)
-void conv_pixels_redo(const conv_pixels *job, const conv_box *box, conv_range channels);
+void conv_pixels_redo(const conv_pixels *io, const conv_box *box, conv_range channels);
 
 /* Once these sums are written, and while they are in cache: applies what was fused, and announces
  * them. */

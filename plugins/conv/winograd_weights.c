@@ -42,7 +42,7 @@ static weight_job job_of(const oprun_node *node) {
         .x = {node->inputs[CONV_X]->data, shape.height.input, shape.width.input, shape.in_channels,
               shape.height.pad, shape.width.pad},
         .dy = {node->inputs[CONV_DY]->data, shape.height.output, shape.width.output,
-               shape.out_channels},
+               shape.out_channels, 0, 0},
         .block_channels =
             kit_round_up(kit_even_piece(shape.in_channels, BLOCK_CHANNELS), CONV_BUNDLE),
         .block_columns = kit_round_up(kit_min(shape.out_channels, GEMM_STRIP), CONV_BUNDLE),
