@@ -64,6 +64,7 @@ static const oprun_fusion *const fusions[] = {
 };
 
 static const char *const examples[] = {
+    "relu(bn(conv(f32[n,k,h,3], f32[c,k,1,1]), none, none, f32[c], f32[c] in 0.5..2))",
     ("bn(f32[n,c{|,h|,h,w}], {f32[c], f32[c]|none, none}, f32[c], f32[c] in 0.5..2, i64[] in "
      "0..9, mode='{train|train|frozen|cumulative}')"),
     "{relu|relu|silu|hard_swish}(bn(f32[n,c,h,w], f32[c], f32[c], f32[c], f32[c] in 0.5..2))",

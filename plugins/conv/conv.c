@@ -256,6 +256,9 @@ static const char *const examples[] = {
      "{pad={0|1|1|[2,0,1,1]}|auto_pad='same_upper'}, dilation={1|1|1|2})"),
     ("conv({f32[n,g,h,w], f32[g,1,{3,3|5,5}]|f32[n,4*g,h,w], f32[4*g,4,3,3]|f32[n,3*g,h,w], "
      "f32[2*g,3,3,1]}, groups=g, stride={1|2}, pad={0|1|2})"),
+    ("{relu|silu}(add(bn(conv({f32[n,c,h,w], f32[k,c,{1,1|3,3}]|f32[n,k,h,w], f32[k,1,3,3], "
+     "groups=k}, auto_pad='same_upper'), f32[k], f32[k], f32[k], f32[k] in 0.5..2, mode='frozen'), "
+     "f32[n,k,h,w]))"),
     "conv(f32[n,c,w], f32[k,c,{1|3}]{|, f32[k]}, stride={1|2}, pad={0|1})",
     NULL,
 };

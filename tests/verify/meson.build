@@ -1,5 +1,5 @@
 verify_planted = shared_module(
-  'planted', 'planted.c',
+  'planted', 'planted.c', 'planted_xent.c',
   name_prefix: '',
   include_directories: [public_include, root_include],
   dependencies: libm,

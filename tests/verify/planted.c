@@ -1,4 +1,5 @@
 /* Ops with one fault each, and sound twins of some. None has an example, but for the fusion. */
+#include "tests/verify/planted.h"
 #include "examples/faults/example.h"
 
 #include <stdatomic.h>
@@ -163,6 +164,8 @@ static const oprun_attr factor[] = {{.name = "factor", .type = OPRUN_ATTR_REAL},
     ANY_OP(id, .inputs = with_dy, .attrs = factor, .shape = oprun_shape_like_inputs)
 
 static const oprun_op *const ops[] = {
+    &own_xent_op,
+    &own_xent_gradient_op,
     SLOPED_OP("sound_kinked", narrow, 100),
     SLOPED_OP("kinked_one_percent_over", narrow, 101),
     SLOPED_OP("kinked_one_percent_under", narrow, 99),
@@ -198,6 +201,8 @@ static const oprun_op *const ops[] = {
     }
 
 static const oprun_kernel *const kernels[] = {
+    &own_xent_kernel,
+    &own_xent_gradient_kernel,
     EXAMPLE_KERNEL("sound_kinked", run_kinked),
     EXAMPLE_KERNEL("kinked_one_percent_over", run_kinked),
     EXAMPLE_KERNEL("kinked_one_percent_under", run_kinked),

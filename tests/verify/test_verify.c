@@ -88,6 +88,7 @@ static const struct {
     {NULL, "kinked_one_percent_under", "wrong_gradient", "gradient", "ratio is 0.99", "", false},
     {NULL, "sine_one_percent_over", "wrong_gradient", "gradient", "ratio is 1.01", "", false},
     {NULL, "sine_without_upstream", "wrong_gradient", "gradient", "finite differences", "", false},
+    {NULL, "own_xent", "wrong_gradient", "gradient", "differences give 0", "", false},
     {NULL, "hides_nan", "hidden_nan", "reference", "gives nan", "", false},
     {NULL, "bad_tail", "mismatch", "reference", "gives 0;", "", false},
     {NULL, "naive_softplus", "unstable_formula", "stability", "only 88.7", "", false},

@@ -48,6 +48,10 @@ typedef struct verify_case {
     double tolerance;
 } verify_case;
 
+static inline size_t case_node_count(const verify_case *subject) {
+    return json_array_size(json_object_get(subject->model->document, "nodes"));
+}
+
 /* What went wrong. It holds no pointer, so that a dying process can leave it in shared memory. */
 typedef struct failure {
     int32_t check;

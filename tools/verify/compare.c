@@ -21,6 +21,15 @@ oprun_shape_text position_text(const oprun_tensor *tensor, int64_t index) {
     return text;
 }
 
+bool tensor_is_finite(const oprun_tensor *tensor) {
+    for (int64_t i = 0, count = oprun_count(tensor); i < count; i++) {
+        if (!isfinite(oprun_load(tensor, i))) {
+            return false;
+        }
+    }
+    return true;
+}
+
 static oprun_status expect_shape(const inquiry *self, const trial *actual, const trial *expected,
                                  int32_t result) {
     const oprun_tensor *got = trial_result(actual, result);
@@ -112,7 +121,8 @@ static miss find_miss(const trial *actual, const trial *truth, int32_t result,
     }
     double relative = strict > 0 ? strict : fmax(4e-5, 2 * coarsest_spacing(actual));
     double absolute = strict > 0 ? strict : relative * (peak / 2 + 0.02);
-    bool has_inf = is_spoilt && has_infinite_input(actual->subject);
+    bool has_inf = strict == 0 && has_infinite_input(actual->subject);
+    is_spoilt |= has_inf && case_node_count(actual->subject) > 1; /* between them, out of sight */
     miss found = {.result = result};
     for (int64_t i = count - 1; i >= 0; i--) {
         double value = oprun_load(got, i);
@@ -136,9 +146,13 @@ static miss find_miss(const trial *actual, const trial *truth, int32_t result,
     return found;
 }
 
+/* Once an infinite input has spoilt output 0, the order of operations decides all that follows. */
 static miss first_miss(const trial *actual, const trial *truth, double *const *slack) {
+    bool is_moot = actual->subject->tolerance == 0 && !tensor_is_finite(trial_result(truth, 0)) &&
+                   has_infinite_input(actual->subject);
     miss found = {0};
-    for (int32_t result = 0; result < actual->labels.count && found.count == 0; result++) {
+    for (int32_t result = 0; result < (is_moot ? 1 : actual->labels.count) && found.count == 0;
+         result++) {
         found = find_miss(actual, truth, result, slack ? slack[result] : NULL);
     }
     return found;

@@ -40,6 +40,7 @@ oprun_status compare_bits(const inquiry *self, const trial *actual, const trial 
                           const char *kind, const char *how);
 oprun_status compare_values(const inquiry *self, const trial *actual, bool overflowed,
                             const trial *truth, oprun_error *error);
+bool tensor_is_finite(const oprun_tensor *tensor);
 /* "[2,0]" */
 oprun_shape_text position_text(const oprun_tensor *tensor, int64_t index);
 

@@ -154,6 +154,18 @@ static oprun_status describe(const inquiry *self, gauge *meter, int32_t result, 
     if (derived != 0 && measured != 0 && isfinite(derived)) {
         error_append(&self->found->explanation, "; the ratio is %.4g", derived / measured);
     }
+    if (!value_of(meter->gradient)->producer && derived == 0) {
+        error_append(
+            &self->found->explanation,
+            ". The rule gives none; if that is meant, flag the input OPRUN_PORT_NO_GRADIENT");
+    }
+    for (int32_t i = 1; i < meter->truth->output_count; i++) {
+        if (((const oprun_tensor *)meter->truth->upstream.items[i])->data) {
+            error_append(&self->found->explanation,
+                         ". A gradient also came in through %s, which lacks OPRUN_PORT_NO_GRADIENT",
+                         (const char *)meter->truth->labels.items[i]);
+        }
+    }
     return OPRUN_FAULT;
 }
 
@@ -185,16 +197,6 @@ static oprun_status check_input(const inquiry *self, gauge *meter, int32_t resul
     return OPRUN_OK;
 }
 
-/* Outside an op's domain there is no slope, whatever its gradient's formula gives. */
-static bool is_finite(const oprun_tensor *tensor) {
-    for (int64_t i = 0, count = oprun_count(tensor); i < count; i++) {
-        if (!isfinite(oprun_load(tensor, i))) {
-            return false;
-        }
-    }
-    return true;
-}
-
 oprun_status check_slopes(const inquiry *self, const trial *truth, oprun_error *error) {
     const verify_case *subject = self->subject;
     if ((subject->gradients & ~subject->surrogates) == 0) {
@@ -203,8 +205,9 @@ oprun_status check_slopes(const inquiry *self, const trial *truth, oprun_error *
     gauge meter = {.truth = truth, .is_wide = truth->how.widens};
     for (int32_t result = 0; result < truth->output_count; result++) {
         const oprun_tensor *upstream = truth->upstream.items[result];
+        /* Outside an op's domain there is no slope, whatever its gradient's formula gives. */
         if (oprun_is_half(upstream->type) ||
-            (upstream->data && !is_finite(trial_result(truth, result)))) {
+            (upstream->data && !tensor_is_finite(trial_result(truth, result)))) {
             return OPRUN_OK;
         }
         meter.is_wide &= upstream->type != OPRUN_F32;

@@ -69,7 +69,7 @@ static oprun_status examine(const inquiry *self, trial *run, int32_t result, int
 oprun_status check_stability(const inquiry *self, trial *run, oprun_error *error) {
     (void)error;
     /* Several ops in a row may well overflow between them. */
-    if (json_array_size(json_object_get(self->subject->model->document, "nodes")) != 1) {
+    if (case_node_count(self->subject) != 1) {
         return OPRUN_OK;
     }
     for (int32_t result = 0; result < run->labels.count; result++) {

@@ -91,7 +91,8 @@ static oprun_status add_result(trial *self, graph *target, graph_value *value, c
 static bool takes_gradient(const graph_value *output) {
     const graph_node *node = output->producer;
     return oprun_is_float(output->tensor.type) && node &&
-           !(node->op->about.outputs[output - node->values].flags & OPRUN_PORT_NO_GRADIENT);
+           !(node->op->about.outputs[output - node->values].flags &
+             (OPRUN_PORT_NO_GRADIENT | OPRUN_PORT_COUNT));
 }
 
 /* Away from zero, and with so few digits that every float type holds the same values. */
@@ -195,6 +196,9 @@ static oprun_status add_case(trial *self, graph *target, bool is_second, oprun_e
         OPRUN_TRY(list_push(&self->pool, &outputs, output)
                       ? add_result(self, target, output, json_string_value(name), error)
                       : no_memory(error));
+    }
+    if (outputs.count == 0) {
+        return oprun_fail(error, OPRUN_INVALID, "the case has no output");
     }
     self->output_count = outputs.count;
     self->stage = STAGE_GRADIENT_RULES;
@@ -330,12 +334,13 @@ void trial_close(trial *self) {
 
 const loaded_kernel *trial_suspect(const trial *self, int32_t result) {
     const graph_node *producer = value_of(trial_result(self, result))->producer;
+    bool is_output = result % (self->labels.count >> self->how.is_twin) < self->output_count;
     const loaded_kernel *best = NULL;
     int best_score = -1;
     LIST_EACH (const plan_task, task, &self->work->tasks) {
         const graph_node *node = task->node;
         int score = 8 * (node->kernel->plugin == self->rig->subject) +
-                    4 * (producer && node->about.phase == producer->about.phase) +
+                    4 * (is_output == (node->about.phase == OPRUN_PHASE_FORWARD)) +
                     2 * (node->op->about.role != OPRUN_ROLE_COPY) + (node == producer);
         if (score > best_score) {
             best = node->kernel;
