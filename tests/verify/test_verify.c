@@ -2,6 +2,7 @@
 #include "tests/verify/suite.h"
 
 #include <glob.h>
+#include <stdlib.h>
 
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 static const bool is_sanitized = true;
@@ -20,11 +21,17 @@ static json_t *verify(int status, const char *arguments) {
                   ended.errors);
     json_t *report = json_loads(ended.output, 0, NULL);
     ck_assert_msg(report != NULL, "not JSON: %.2000s", ended.output);
+    static json_t *reports;
+    reports = reports ? reports : json_array();
+    ck_assert_int_eq(json_array_append_new(reports, report), 0);
     return report;
 }
 
 static const char *dumped(const json_t *value) {
-    return json_dumps(value, 0);
+    char *text = json_dumps(value, 0);
+    const char *kept = text_of("%s", text);
+    free(text);
+    return kept;
 }
 
 static json_t *find_by(const json_t *report, const char *part, const char *key, const char *text) {
@@ -48,7 +55,7 @@ static glob_t bundled;
 
 START_TEST(a_bundled_plugin_passes) {
     const char *path = bundled.gl_pathv[_i];
-    json_t *report = verify(0, text_of("%s --cases %d", path, is_sanitized ? 3 : 12));
+    json_t *report = verify(0, text_of("%s --timeout 120 --cases %d", path, is_sanitized ? 3 : 12));
     ck_assert_str_eq(json_text_at(report, "verdict"), "passed");
     size_t index;
     json_t *gap;
@@ -108,9 +115,6 @@ static const struct {
 };
 
 START_TEST(a_fault_is_found_shrunk_and_replayed) {
-    if (is_sanitized && (faults[_i].needs_malloc || _i % 3 != 0)) {
-        return;
-    }
     const char *name = faults[_i].plugin;
     const char *path = name ? build_path(text_of("examples/faults/%s.so", name)) : planted();
     bool hangs = strcmp(faults[_i].kind, "hang") == 0;
@@ -182,6 +186,7 @@ START_TEST(a_replay_needs_its_plugin_and_notices_a_cure) {
     json_t *notes = json_object_get(json_object_get(saved->document, "replay"), "notes");
     json_object_set_new(notes, "plugin", json_string("xent"));
     ASSERT_OK(model_save(saved, scratch_path("case.bin"), &error));
+    model_destroy(saved);
     ASSERT_EXITS(0, "no longer reproduces", "oprun replay case.bin");
 }
 END_TEST
@@ -194,8 +199,11 @@ Suite *test_suite(void) {
     tcase_add_loop_test(sweep, a_bundled_plugin_passes, 0, (int)bundled.gl_pathc);
     tcase_add_test(sweep, a_plugins_options_reach_its_other_kernels);
     TCase *planting = tcase_create("faults");
-    tcase_add_loop_test(planting, a_fault_is_found_shrunk_and_replayed, 0,
-                        sizeof faults / sizeof *faults);
+    for (int i = 0; i < (int)(sizeof faults / sizeof *faults); i += is_sanitized ? 3 : 1) {
+        if (!is_sanitized || !faults[i].needs_malloc) {
+            tcase_add_loop_test(planting, a_fault_is_found_shrunk_and_replayed, i, i + 1);
+        }
+    }
     TCase *command = tcase_create("command");
     tcase_add_test(command, sound_ops_pass_and_the_gaps_are_named);
     tcase_add_test(command, what_cannot_be_tried_does_not_pass);

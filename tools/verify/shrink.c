@@ -22,11 +22,13 @@ static bool still_fails(shrinker *self, draw candidate) {
         return false;
     }
     survey *owner = self->owner;
+    double patience = owner->options->timeout_seconds;
+    patience = strcmp(self->found->kind, "hang") == 0 ? fmin(patience, 2) : patience;
     verify_case subject;
     oprun_status status = example_sample(owner->catalog.plugins, &candidate, &subject, self->error);
     if (status == OPRUN_OK) {
         status = work_on_case(owner, self->isa, &subject, self->found->check == CHECK_CONCURRENCY,
-                              fmin(owner->options->timeout_seconds, 2), self->error);
+                              patience, self->error);
     }
     model_destroy(subject.model);
     const failure *seen = &owner->cell->found;

@@ -86,12 +86,12 @@ const op_variant *op_variant_at(int index);
 #define EACH_VARIANT(variant)                                                                      \
     for (const op_variant *variant = op_variant_at(0); variant; variant = op_variant_after(variant))
 /* NOLINTEND(bugprone-macro-parentheses) */
-const op_variant *op_variant_after(const op_variant *variant);
+const op_variant *op_variant_after(const op_variant *last);
 
-oprun_status op_try(const op_job *job, const op_variant *variant, op_result *out_result,
+oprun_status op_try(const op_job *job, const op_variant *how, op_result *out_result,
                     oprun_error *error);
 /* op_try() that must succeed. */
-op_result op_run(const op_job *job, const op_variant *variant);
+op_result op_run(const op_job *job, const op_variant *how);
 /* The job with its f32 inputs and upstream gradient in f64. */
 op_job op_widened(const op_job *job);
 
