@@ -1,7 +1,7 @@
 /* Chooses the rows, and prints them as Markdown tables. */
 #include "bench.h"
 
-#include "kit/isa.h"
+#include "tools/cli/peak.h"
 
 #include <cblas.h>
 #include <errno.h>
@@ -9,6 +9,7 @@
 #include <getopt.h>
 #include <math.h>
 #include <omp.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -87,38 +88,28 @@ static bool is_wanted(const options *asked, const char *name) {
     return !asked->patterns[0];
 }
 
-KIT_DECLARE_KERNELS(peak);
+typedef struct peak_run {
+    const peak_loops *loops;
+    double multiply_adds;
+} peak_run;
 
-static oprun_status peak_shape(const oprun_node *node, oprun_tensor *const *outputs,
-                               oprun_error *error) {
-    (void)error;
-    oprun_like(outputs[0], node->inputs[0]);
-    return OPRUN_OK;
+static void multiply_in_registers(void *context) {
+    peak_run *run = context;
+    double done = 0;
+#pragma omp parallel reduction(+ : done)
+    done += run->loops->multiply_add();
+    run->multiply_adds = done;
 }
-
-static const oprun_op peak_op = {.size = sizeof peak_op,
-                                 .name = "peak",
-                                 .inputs = (const oprun_port[]){{.name = "flop"}, {0}},
-                                 .outputs = (const oprun_port[]){{.name = "unused"}, {0}},
-                                 .shape = peak_shape};
-static const oprun_plugin peak_plugin = {
-    .size = sizeof peak_plugin,
-    .abi = OPRUN_ABI,
-    .name = "peak",
-    .ops = (const oprun_op *const[]){&peak_op, NULL},
-    .kernels = (const oprun_kernel *const[]){KIT_KERNELS(peak), NULL},
-};
 
 /* Measured anew for each row, since a machine's speed drifts. */
 static double peak_flops(const options *asked) {
-    float flop = 0x1p26f * (float)omp_get_max_threads();
-    oprun_tensor amount = {.size = sizeof amount, .type = OPRUN_F32, .data = &flop};
-    const oprun_tensor *inputs[3] = {&amount};
-    return flop / time_ours(asked->plugins, "peak", "{}", inputs, &amount).seconds;
+    peak_run run = {.loops = &KIT_BUILD_FOR(asked->plugins->host.isa, peak_loops)};
+    double seconds = seconds_of(multiply_in_registers, &run);
+    return 2 * run.multiply_adds / seconds;
 }
 
-static void print_timing(timing took, double flop, double peak) {
-    printf(" %.3f | %.0f%% | %s |", took.seconds * 1e3, 100 * flop / took.seconds / peak,
+static void print_timing(timing took, double flop, double peak_rate) {
+    printf(" %.3f | %.0f%% | %s |", took.seconds * 1e3, 100 * flop / took.seconds / peak_rate,
            took.method);
 }
 
@@ -179,14 +170,14 @@ static void time_products(const options *asked) {
         const oprun_tensor *inputs[3] = {&matrices[ROLE_X], &matrices[ROLE_WEIGHT]};
         double flop = 2.0 * size[0] * size[1] * size[2];
         let_threads_sleep();
-        double peak = peak_flops(asked);
+        double peak_rate = peak_flops(asked);
         timing ours = time_ours(asked->plugins, "fc", "{}", inputs, &matrices[ROLE_Y]);
-        printf("| %s | %.0f |", name, peak * 1e-9);
-        print_timing(ours, flop, peak);
+        printf("| %s | %.0f |", name, peak_rate * 1e-9);
+        print_timing(ours, flop, peak_rate);
         if (!asked->is_alone) {
             let_threads_sleep();
             timing theirs = {seconds_of(multiply_by_openblas, matrices), openblas_get_corename()};
-            print_timing(theirs, flop, peak);
+            print_timing(theirs, flop, peak_rate);
             printf(" %.2f |", theirs.seconds / ours.seconds);
         }
         printf("\n");
@@ -196,11 +187,12 @@ static void time_products(const options *asked) {
     }
 }
 
-static void print_convolution(const options *asked, const problem *work, timing took, double peak) {
+static void print_convolution(const options *asked, const problem *work, timing took,
+                              double peak_rate) {
     const layer *conv = &work->conv;
     double flop = 2.0 * (double)oprun_count(&work->tensors[ROLE_Y]) * conv->in_channels *
                   conv->kernel * conv->kernel;
-    print_timing(took, flop, peak);
+    print_timing(took, flop, peak_rate);
     if (asked->shows_error) {
         printf(" %.1e |", problem_error(work));
     }
@@ -213,13 +205,13 @@ static void time_convolution(const options *asked, const char *name, layer conv,
     snprintf(attrs, sizeof attrs, "{\"stride\": %d, \"pad\": %d}", conv.stride, conv.kernel / 2);
     const oprun_tensor *inputs[3] = {&work.tensors[ROLE_X], &work.tensors[ROLE_WEIGHT],
                                      result == ROLE_Y ? NULL : &work.tensors[ROLE_Y]};
-    double peak = peak_flops(asked);
+    double peak_rate = peak_flops(asked);
     timing ours = time_ours(asked->plugins, ops[result], attrs, inputs, &work.tensors[result]);
-    printf("| %s | %.0f |", name, peak * 1e-9);
-    print_convolution(asked, &work, ours, peak);
+    printf("| %s | %.0f |", name, peak_rate * 1e-9);
+    print_convolution(asked, &work, ours, peak_rate);
     if (!asked->is_alone) {
         timing theirs = time_onednn(&work);
-        print_convolution(asked, &work, theirs, peak);
+        print_convolution(asked, &work, theirs, peak_rate);
         printf(" %.2f |", theirs.seconds / ours.seconds);
     }
     printf("\n");
@@ -293,6 +285,26 @@ static void match_peers_to(const char *isa, char **arguments) {
     }
 }
 
+/* Two of OpenMP's threads that land on one core spin against each other for milliseconds. */
+static void pin_threads(void) {
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) {
+        return;
+    }
+#pragma omp parallel
+    {
+        int before = omp_get_thread_num() % CPU_COUNT(&allowed);
+        int core = 0;
+        while (!CPU_ISSET(core, &allowed) || before-- > 0) {
+            core++;
+        }
+        cpu_set_t own;
+        CPU_ZERO(&own);
+        CPU_SET(core, &own);
+        sched_setaffinity(0, sizeof own, &own);
+    }
+}
+
 int main(int count, char **arguments) {
     static const struct option known[] = {{"alone", no_argument, NULL, 'a'},
                                           {"error", no_argument, NULL, 'e'},
@@ -325,11 +337,11 @@ int main(int count, char **arguments) {
     oprun_error error = {"out of memory"};
     if (!has_memory ||
         registry_create(getenv("OPRUN_ISA"), NULL, NULL, &asked.plugins, &error) != OPRUN_OK ||
-        registry_add(asked.plugins, &peak_plugin, "kernel_bench", NULL, &error) != OPRUN_OK ||
         registry_load(asked.plugins, &folders, &requests, &error) != OPRUN_OK) {
         die("loading the plugins", error.message);
     }
     match_peers_to(asked.plugins->host.isa, arguments);
+    pin_threads();
     printf("%d threads, %s\n", omp_get_max_threads(), asked.plugins->host.isa);
     if (!asked.given[0].name) {
         time_products(&asked);

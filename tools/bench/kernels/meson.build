@@ -1,17 +1,8 @@
-peak_builds = []
-foreach isa, flags : isa_flags
-  peak_builds += static_library(
-    'peak_' + isa, 'peak.c',
-    c_args: flags + ['-DKIT_ISA=' + isa],
-    include_directories: plugin_include,
-  )
-endforeach
-
 executable(
   'kernel_bench', files('layers.c', 'main.c', 'onednn.c', 'ours.c'),
   c_args: '-DPLUGIN_FOLDER="@0@"'.format(meson.project_build_root() / 'plugins'),
   include_directories: plugin_include,
-  link_with: peak_builds,
+  link_with: cli_peak_loops,
   dependencies: [
     core,
     cc.find_library('dnnl', has_headers: 'dnnl.h'),
