@@ -6,10 +6,11 @@
 #include "kit/rules.h"
 #include "kit/split.h"
 
-#define EMBEDDING_OPS(X)                                                                           \
-    X(embedding)                                                                                   \
-    X(scatter_rows) X(merge_rows) X(dot) X(dot_grad_a) X(dot_grad_b) X(embedding_dot)              \
-        X(embedding_dot_grad) X(merge_scaled_rows)
+/* clang-format off */
+#define EMBEDDING_OPS(X) \
+    X(embedding) X(scatter_rows) X(merge_rows) X(dot) X(dot_grad_a) X(dot_grad_b) \
+    X(embedding_dot) X(embedding_dot_grad) X(merge_scaled_rows)
+/* clang-format on */
 
 #define DECLARE_OP(id)                                                                             \
     extern const oprun_op id##_op;                                                                 \
