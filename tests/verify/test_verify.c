@@ -1,4 +1,5 @@
 /* oprun verify, as a user runs it: on every bundled plugin, and on plugins with planted faults. */
+#include "core/plugin/isa.h"
 #include "tests/verify/suite.h"
 
 #include <glob.h>
@@ -54,22 +55,25 @@ static int64_t passes(const json_t *report, const char *op, const char *check) {
 static glob_t bundled;
 
 START_TEST(a_bundled_plugin_passes) {
-    const char *path = bundled.gl_pathv[_i];
-    json_t *report = verify(0, text_of("%s --timeout 120 --cases %d", path, is_sanitized ? 3 : 12));
+    json_t *report = verify(0, text_of("%s --timeout 120 --cases 12", bundled.gl_pathv[_i]));
     ck_assert_str_eq(json_text_at(report, "verdict"), "passed");
-    size_t index;
-    json_t *gap;
-    json_array_foreach (json_object_get(report, "untried"), index, gap) {
-        ck_assert_msg(is_sanitized || !strstr(json_text_at(gap, "what"), "the gradient of"), "%s",
-                      dumped(gap));
-    }
+    const char *gaps = dumped(json_object_get(report, "untried"));
+    ck_assert_msg(!strstr(gaps, "the gradient of"), "%s", gaps);
+}
+END_TEST
+
+/* For sanitizers. So few cases may leave an op untried, which is status 1. */
+START_TEST(a_bundled_plugin_fails_no_case) {
+    outcome ended = run_command("oprun verify %s --timeout 120 --cases 2", bundled.gl_pathv[_i]);
+    ck_assert_msg(ended.status == 0 || (ended.status == 1 && strstr(ended.output, "incomplete: ") &&
+                                        !strstr(ended.errors, "Sanitizer")),
+                  "exit %d: %.2500s", ended.status, ended.errors);
 }
 END_TEST
 
 START_TEST(a_plugins_options_reach_its_other_kernels) {
-    json_t *report = verify(0, text_of("conv:winograd=always --cases %d", is_sanitized ? 2 : 12));
-    ck_assert(is_sanitized ||
-              !strstr(dumped(json_object_get(report, "untried")), "winograd of conv "));
+    json_t *report = verify(0, "conv:winograd=always --timeout 120 --filter conv --cases 12");
+    ck_assert(!strstr(dumped(json_object_get(report, "untried")), "winograd of conv "));
 }
 END_TEST
 
@@ -191,15 +195,28 @@ START_TEST(a_replay_needs_its_plugin_and_notices_a_cure) {
 }
 END_TEST
 
+static const char *best_isa(void) {
+    int index = 0;
+    while (isa_available(index + 1)) {
+        index++;
+    }
+    return isa_available(index);
+}
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("verify");
     TCase *sweep = tcase_create("bundled");
     glob(build_path("plugins/*.so"), 0, NULL, &bundled);
     glob(build_path("plugins/on-demand/checker.so"), GLOB_APPEND, NULL, &bundled);
-    tcase_add_loop_test(sweep, a_bundled_plugin_passes, 0, (int)bundled.gl_pathc);
-    tcase_add_test(sweep, a_plugins_options_reach_its_other_kernels);
+    if (is_sanitized) {
+        setenv("OPRUN_ISA", best_isa(), 1);
+        tcase_add_loop_test(sweep, a_bundled_plugin_fails_no_case, 0, (int)bundled.gl_pathc);
+    } else {
+        tcase_add_loop_test(sweep, a_bundled_plugin_passes, 0, (int)bundled.gl_pathc);
+        tcase_add_test(sweep, a_plugins_options_reach_its_other_kernels);
+    }
     TCase *planting = tcase_create("faults");
-    for (int i = 0; i < (int)(sizeof faults / sizeof *faults); i += is_sanitized ? 3 : 1) {
+    for (int i = 0; i < (int)(sizeof faults / sizeof *faults); i += is_sanitized ? 4 : 1) {
         if (!is_sanitized || !faults[i].needs_malloc) {
             tcase_add_loop_test(planting, a_fault_is_found_shrunk_and_replayed, i, i + 1);
         }

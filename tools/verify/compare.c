@@ -146,10 +146,13 @@ static miss find_miss(const trial *actual, const trial *truth, int32_t result,
     return found;
 }
 
-/* Once an infinite input has spoilt output 0, the order of operations decides all that follows. */
+/* Once an infinite input has spoilt output 0, or may have spoilt a value between nodes, the order
+ * of operations decides all that follows. */
 static miss first_miss(const trial *actual, const trial *truth, double *const *slack) {
-    bool is_moot = actual->subject->tolerance == 0 && !tensor_is_finite(trial_result(truth, 0)) &&
-                   has_infinite_input(actual->subject);
+    const verify_case *subject = actual->subject;
+    bool is_moot = subject->tolerance == 0 &&
+                   (case_node_count(subject) > 1 || !tensor_is_finite(trial_result(truth, 0))) &&
+                   has_infinite_input(subject);
     miss found = {0};
     for (int32_t result = 0; result < (is_moot ? 1 : actual->labels.count) && found.count == 0;
          result++) {

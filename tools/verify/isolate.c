@@ -13,6 +13,7 @@
 
 enum {
     TICK_MILLISECONDS = 50,
+    LEAST_SECONDS_TO_START = 10, /* a short timeout is meant for cases, not for loading */
     KEPT_BYTES = 64 << 20,
 };
 
@@ -35,10 +36,15 @@ static void live_as_child(cell *shared, isolated_job job, void *context) {
     _exit(0);
 }
 
+static double patience_at(unsigned pulse, double patience_seconds) {
+    return pulse > 0 ? patience_seconds : fmax(patience_seconds, LEAST_SECONDS_TO_START);
+}
+
 /* Counts ticks rather than time, so that a suspended command does not wake to a timeout. */
 static bool outlasts(const cell *shared, int lifeline, pid_t child, double patience_seconds) {
-    unsigned pulse = atomic_load(&shared->pulse);
-    for (double waited = 0; waited < patience_seconds; waited += TICK_MILLISECONDS / 1000.0) {
+    unsigned pulse = 0;
+    for (double waited = 0; waited < patience_at(pulse, patience_seconds);
+         waited += TICK_MILLISECONDS / 1000.0) {
         siginfo_t ended = {0};
         if (poll(&(struct pollfd){.fd = lifeline, .events = POLLIN}, 1, TICK_MILLISECONDS) > 0 ||
             (waitid(P_PID, (id_t)child, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 &&
@@ -56,6 +62,7 @@ oprun_status isolate(cell *shared, double patience_seconds, isolated_job job, vo
                      oprun_error *error) {
     memset(&shared->found, 0, sizeof shared->found);
     shared->has_ended = false;
+    shared->pulse = 0;
     fflush(NULL);
     int ends[2];
     pid_t child = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -2;
@@ -84,7 +91,8 @@ oprun_status isolate(cell *shared, double patience_seconds, isolated_job job, vo
         return OPRUN_FAULT;
     }
     if (hangs) {
-        return fail_as(&shared->found, "hang", "it had not returned after %g s", patience_seconds);
+        return fail_as(&shared->found, "hang", "it had not returned after %g s",
+                       patience_at(shared->pulse, patience_seconds));
     }
     if (WIFSIGNALED(ending)) {
         return fail_as(&shared->found, WTERMSIG(ending) == SIGSEGV ? "segfault" : "crash",

@@ -86,7 +86,7 @@ static oprun_status probe(gathering *self, const loaded_op *op, oprun_error *err
     survey *owner = self->owner;
     self->op = op;
     oprun_status status =
-        isolate(owner->cell, survey_setup_patience(owner), probe_in_child, self, error);
+        isolate(owner->cell, owner->options->timeout_seconds, probe_in_child, self, error);
     if (status == OPRUN_FAULT) {
         oprun_error text;
         probe_latest(op, self->result, &text);

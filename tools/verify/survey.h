@@ -69,11 +69,6 @@ typedef struct survey {
     bool *fusions_applied;
 } survey;
 
-/* --timeout is for cases; setting up always has the default, or more. */
-static inline double survey_setup_patience(const survey *self) {
-    return fmax(self->options->timeout_seconds, 10);
-}
-
 /* subjects.c: fills in the records. Gives OPRUN_INVALID for a bad example or an empty filter. */
 oprun_status survey_prepare(survey *self, oprun_error *error);
 bool survey_admits(const survey *self, const char *name);

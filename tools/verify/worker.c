@@ -48,7 +48,7 @@ static oprun_status load_and_unload(void *context, oprun_error *error) {
 
 oprun_status work_on_loading(survey *self, oprun_error *error) {
     worker child = {.owner = self, .isa = self->options->isa};
-    return isolate(self->cell, survey_setup_patience(self), load_and_unload, &child, error);
+    return isolate(self->cell, self->options->timeout_seconds, load_and_unload, &child, error);
 }
 
 static bool is_wanted_fusion(const worker *self, const trial *run, const loaded_fusion *fusion) {
