@@ -43,8 +43,8 @@ static double patience_at(unsigned pulse, double patience_seconds) {
 /* Counts ticks rather than time, so that a suspended command does not wake to a timeout. */
 static bool outlasts(const cell *shared, int lifeline, pid_t child, double patience_seconds) {
     unsigned pulse = 0;
-    for (double waited = 0; waited < patience_at(pulse, patience_seconds);
-         waited += TICK_MILLISECONDS / 1000.0) {
+    for (int64_t ticks = 0;
+         (double)ticks * TICK_MILLISECONDS < 1000 * patience_at(pulse, patience_seconds); ticks++) {
         siginfo_t ended = {0};
         if (poll(&(struct pollfd){.fd = lifeline, .events = POLLIN}, 1, TICK_MILLISECONDS) > 0 ||
             (waitid(P_PID, (id_t)child, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 &&
@@ -52,7 +52,7 @@ static bool outlasts(const cell *shared, int lifeline, pid_t child, double patie
             return false;
         }
         unsigned now = atomic_load(&shared->pulse);
-        waited = now == pulse ? waited : 0;
+        ticks = now == pulse ? ticks : 0;
         pulse = now;
     }
     return true;
