@@ -211,7 +211,9 @@ Suite *test_suite(void) {
     if (is_sanitized) {
         /* Otherwise each of the many child processes sleeps for a second as it ends. */
         const char *options = getenv("TSAN_OPTIONS");
-        setenv("TSAN_OPTIONS", text_of("%s:atexit_sleep_ms=0", options ? options : ""), 1);
+        char brisk[1024];
+        snprintf(brisk, sizeof brisk, "%s:atexit_sleep_ms=0", options ? options : "");
+        setenv("TSAN_OPTIONS", brisk, 1);
         setenv("OPRUN_ISA", best_isa(), 1);
         tcase_add_loop_test(sweep, a_bundled_plugin_fails_no_case, 0, (int)bundled.gl_pathc);
     } else {
