@@ -16,6 +16,10 @@ add_project_arguments(
   language: 'c',
 )
 
+if not get_option('dispatch')
+  add_project_arguments('-DNO_ISA_DISPATCH', language: 'c')
+endif
+
 libm = cc.find_library('m', required: false)
 jansson = dependency('jansson', include_type: 'system')
 zlib = dependency('zlib', include_type: 'system')

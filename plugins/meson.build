@@ -1,13 +1,14 @@
 plugin_include = [public_include, include_directories('.')]
 
 isa_flags = {'portable': []}
-if host_machine.cpu_family() == 'x86_64'
+isa_family = get_option('dispatch') ? host_machine.cpu_family() : ''
+if isa_family == 'x86_64'
   avx2_flags = ['-mavx2', '-mfma', '-mf16c']
   isa_flags += {
     'avx2': avx2_flags,
     'avx512': avx2_flags + ['-mavx512f', '-mavx512vl', '-mavx512bw', '-mavx512dq'],
   }
-elif host_machine.cpu_family() == 'aarch64'
+elif isa_family == 'aarch64'
   isa_flags += {'neon': ['-DKIT_NEON']}
 endif
 

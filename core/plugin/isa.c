@@ -5,7 +5,9 @@
 #include <string.h>
 
 static int available_count(void) {
-#if defined(__x86_64__)
+#if defined(NO_ISA_DISPATCH)
+    return 1;
+#elif defined(__x86_64__)
     /* These also ask whether the operating system saves the wide registers. Every CPU with AVX2
      * has F16C. */
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) {

@@ -16,14 +16,14 @@
 
 /* Elsewhere: declares every build of a symbol, names the one for an instruction set, and lists the
  * addresses of a kernel's. */
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !defined(NO_ISA_DISPATCH)
 #define KIT_DECLARE_BUILDS(type, name) type name##_portable, name##_avx2, name##_avx512
 #define KIT_BUILD_FOR(isa, name)                                                                   \
     (*(strcmp(isa, "avx512") == 0 ? &name##_avx512                                                 \
        : strcmp(isa, "avx2") == 0 ? &name##_avx2                                                   \
                                   : &name##_portable))
 #define KIT_KERNELS(name) &name##_portable, &name##_avx2, &name##_avx512
-#elif defined(__aarch64__)
+#elif defined(__aarch64__) && !defined(NO_ISA_DISPATCH)
 #define KIT_DECLARE_BUILDS(type, name) type name##_portable, name##_neon
 #define KIT_BUILD_FOR(isa, name) (*(strcmp(isa, "neon") == 0 ? &name##_neon : &name##_portable))
 #define KIT_KERNELS(name) &name##_portable, &name##_neon
