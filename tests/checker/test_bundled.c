@@ -38,6 +38,9 @@ START_TEST(a_bundled_graph_is_clean_and_unchanged) {
     const char *line = text_of("oprun '%s' --steps 2", found.gl_pathv[_i]);
     const char *dumped = run_command("oprun dump '%s'", found.gl_pathv[_i]).output;
     globfree(&found);
+    if (strstr(line, "finetune.graph")) {
+        return; /* it needs a model and images, and is checked with the image reader */
+    }
     write_mnist();
     for (int i = 0; i < COUNT_OF(small_settings); i++) {
         if (strstr(dumped, text_of("option %s =", small_settings[i][0]))) {

@@ -90,6 +90,9 @@ START_TEST(an_onnx_model_is_fine_tuned) {
     ck_assert_int_eq(strstr(planned.output, "conv_grad") != NULL, _i);
     ASSERT_EXITS(0, _i ? "training 4154 weights" : "training 3930 weights",
                  "oprun " FINE_TUNE "%s --out run --steps 2", frozen);
+    ASSERT_RUNS("oprun " FINE_TUNE "%s --out checked --steps 2 --check=guard && cmp "
+                                   "run/checkpoint.bin checked/checkpoint.bin >&2",
+                frozen);
     ASSERT_RUNS("oprun $GRAPHS/finetune.graph --out run --resume");
     json_t *rows = read_rows("run/metrics.jsonl");
     const json_t *last = json_array_get(rows, json_array_size(rows) - 1);
