@@ -139,16 +139,16 @@ const oprun_op bn_relu_op = {
     .size = sizeof(oprun_op),
     .name = "bn_relu",
     .inputs =
-        KIT_PORTS(REQUIRED("x"), REQUIRED("table"), OPTIONAL("other"), OPTIONAL("other_table")),
-    .outputs = KIT_PORTS({.name = "y"}),
+        OPRUN_PORTS(REQUIRED("x"), REQUIRED("table"), OPTIONAL("other"), OPTIONAL("other_table")),
+    .outputs = OPRUN_PORTS({.name = "y"}),
     .shape = relu_shape,
 };
 
 const oprun_op bn_grad_weights_op = {
     .size = sizeof(oprun_op),
     .name = "bn_grad_weights",
-    .inputs = KIT_PORTS(BACKWARD_INPUTS),
-    .outputs = KIT_PORTS({.name = "d_weight"}, {.name = "d_bias"}),
+    .inputs = OPRUN_PORTS(BACKWARD_INPUTS),
+    .outputs = OPRUN_PORTS({.name = "d_weight"}, {.name = "d_bias"}),
     .attrs = activation_attrs,
     .shape = weights_shape,
 };
@@ -156,9 +156,9 @@ const oprun_op bn_grad_weights_op = {
 const oprun_op bn_grad_input_op = {
     .size = sizeof(oprun_op),
     .name = "bn_grad_input",
-    .inputs = KIT_PORTS(BACKWARD_INPUTS, OPTIONAL("d_weight"), OPTIONAL("d_bias"),
-                        OPTIONAL("factor"), OPTIONAL("d_pooled")),
-    .outputs = KIT_PORTS({.name = "dx"}),
+    .inputs = OPRUN_PORTS(BACKWARD_INPUTS, OPTIONAL("d_weight"), OPTIONAL("d_bias"),
+                          OPTIONAL("factor"), OPTIONAL("d_pooled")),
+    .outputs = OPRUN_PORTS({.name = "dx"}),
     .attrs = activation_attrs,
     .shape = input_shape,
 };
@@ -166,16 +166,16 @@ const oprun_op bn_grad_input_op = {
 const oprun_op bn_gate_grad_op = {
     .size = sizeof(oprun_op),
     .name = "bn_gate_grad",
-    .inputs = KIT_PORTS(BACKWARD_INPUTS, REQUIRED("y"), OPTIONAL("more")),
-    .outputs = KIT_PORTS({.name = "gated"}, {.name = "d_weight"}, {.name = "d_bias"}),
+    .inputs = OPRUN_PORTS(BACKWARD_INPUTS, REQUIRED("y"), OPTIONAL("more")),
+    .outputs = OPRUN_PORTS({.name = "gated"}, {.name = "d_weight"}, {.name = "d_bias"}),
     .shape = gate_shape,
 };
 
 const oprun_op bn_activation_op = {
     .size = sizeof(oprun_op),
     .name = "bn_activation",
-    .inputs = KIT_PORTS(REQUIRED("x"), REQUIRED("table")),
-    .outputs = KIT_PORTS({.name = "y"}),
+    .inputs = OPRUN_PORTS(REQUIRED("x"), REQUIRED("table")),
+    .outputs = OPRUN_PORTS({.name = "y"}),
     .attrs = activation_attrs,
     .shape = relu_shape,
 };
@@ -183,8 +183,8 @@ const oprun_op bn_activation_op = {
 const oprun_op bn_redo_grad_op = {
     .size = sizeof(oprun_op),
     .name = "bn_redo_grad",
-    .inputs = KIT_PORTS(BACKWARD_INPUTS),
-    .outputs = KIT_PORTS({.name = "y"}, {.name = "d_weight"}, {.name = "d_bias"}),
+    .inputs = OPRUN_PORTS(BACKWARD_INPUTS),
+    .outputs = OPRUN_PORTS({.name = "y"}, {.name = "d_weight"}, {.name = "d_bias"}),
     .attrs = activation_attrs,
     .shape = gate_shape,
 };
@@ -192,34 +192,34 @@ const oprun_op bn_redo_grad_op = {
 const oprun_op bn_squeeze_op = {
     .size = sizeof(oprun_op),
     .name = "bn_squeeze",
-    .inputs = KIT_PORTS(REQUIRED("x"), REQUIRED("table")),
-    .outputs = KIT_PORTS({.name = "pooled"}, {.name = "drift"}),
+    .inputs = OPRUN_PORTS(REQUIRED("x"), REQUIRED("table")),
+    .outputs = OPRUN_PORTS({.name = "pooled"}, {.name = "drift"}),
     .shape = squeeze_shape,
 };
 
 const oprun_op bn_excite_op = {
     .size = sizeof(oprun_op),
     .name = "bn_excite",
-    .inputs = KIT_PORTS(REQUIRED("x"), REQUIRED("table"), REQUIRED("other"),
-                        OPTIONAL("other_table"), REQUIRED("factor")),
-    .outputs = KIT_PORTS({.name = "y"}),
+    .inputs = OPRUN_PORTS(REQUIRED("x"), REQUIRED("table"), REQUIRED("other"),
+                          OPTIONAL("other_table"), REQUIRED("factor")),
+    .outputs = OPRUN_PORTS({.name = "y"}),
     .shape = relu_shape,
 };
 
 const oprun_op bn_excite_gate_grad_op = {
     .size = sizeof(oprun_op),
     .name = "bn_excite_gate_grad",
-    .inputs = KIT_PORTS(BACKWARD_INPUTS, REQUIRED("y"), OPTIONAL("more")),
-    .outputs = KIT_PORTS({.name = "gated"}, {.name = "d_factor"}, {.name = "dy_sums"},
-                         {.name = "product_sums"}),
+    .inputs = OPRUN_PORTS(BACKWARD_INPUTS, REQUIRED("y"), OPTIONAL("more")),
+    .outputs = OPRUN_PORTS({.name = "gated"}, {.name = "d_factor"}, {.name = "dy_sums"},
+                           {.name = "product_sums"}),
     .shape = excite_gate_shape,
 };
 
 const oprun_op bn_excite_grad_weights_op = {
     .size = sizeof(oprun_op),
     .name = "bn_excite_grad_weights",
-    .inputs = KIT_PORTS(REQUIRED("dy_sums"), REQUIRED("product_sums"), REQUIRED("table"),
-                        REQUIRED("drift"), REQUIRED("factor"), REQUIRED("d_pooled")),
-    .outputs = KIT_PORTS({.name = "d_weight"}, {.name = "d_bias"}),
+    .inputs = OPRUN_PORTS(REQUIRED("dy_sums"), REQUIRED("product_sums"), REQUIRED("table"),
+                          REQUIRED("drift"), REQUIRED("factor"), REQUIRED("d_pooled")),
+    .outputs = OPRUN_PORTS({.name = "d_weight"}, {.name = "d_bias"}),
     .shape = excite_weights_shape,
 };

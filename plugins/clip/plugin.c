@@ -8,7 +8,7 @@ static oprun_status shape(const oprun_node *node, oprun_tensor *const *outputs,
         OPRUN_TRY(kit_check_one_number(node, NORM, error));
     }
     oprun_like(outputs[0], node->inputs[GRADIENT]);
-    return kit_check_real(node, ATTR_LIMIT, 0, INFINITY, error);
+    return oprun_check_real(node, ATTR_LIMIT, 0, INFINITY, error);
 }
 
 static const oprun_op clip_norm_op = {
@@ -16,10 +16,10 @@ static const oprun_op clip_norm_op = {
     .role = OPRUN_ROLE_CLIPPER,
     .name = "clip_norm",
     .help = "Scales all gradients alike, so that their joint L2 norm is at most a limit",
-    .inputs = KIT_PORTS({.name = "gradient", .types = OPRUN_FLOATS},
-                        {.name = "norm", .types = OPRUN_FLOATS}),
-    .outputs = KIT_PORTS({.name = "clipped"}),
-    .attrs = KIT_ATTRS(KIT_TUNABLE("limit", OPRUN_ATTR_REAL, NULL, "The largest norm")),
+    .inputs = OPRUN_PORTS({.name = "gradient", .types = OPRUN_FLOATS},
+                          {.name = "norm", .types = OPRUN_FLOATS}),
+    .outputs = OPRUN_PORTS({.name = "clipped"}),
+    .attrs = OPRUN_ATTRS(KIT_TUNABLE("limit", OPRUN_ATTR_REAL, NULL, "The largest norm")),
     .shape = shape,
 };
 
@@ -28,9 +28,9 @@ static const oprun_op clip_value_op = {
     .role = OPRUN_ROLE_CLIPPER,
     .name = "clip_value",
     .help = "Holds each element of a gradient between -limit and limit",
-    .inputs = KIT_PORTS({.name = "gradient", .types = OPRUN_FLOATS}),
-    .outputs = KIT_PORTS({.name = "clipped"}),
-    .attrs = KIT_ATTRS(KIT_TUNABLE("limit", OPRUN_ATTR_REAL, NULL, "The largest |element|")),
+    .inputs = OPRUN_PORTS({.name = "gradient", .types = OPRUN_FLOATS}),
+    .outputs = OPRUN_PORTS({.name = "clipped"}),
+    .attrs = OPRUN_ATTRS(KIT_TUNABLE("limit", OPRUN_ATTR_REAL, NULL, "The largest |element|")),
     .shape = shape,
 };
 

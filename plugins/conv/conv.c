@@ -203,11 +203,11 @@ static const oprun_op grad_bias_op = {
 static const oprun_op fused_op = {
     .size = sizeof(oprun_op),
     .name = "conv_fused",
-    .inputs = KIT_PORTS(
+    .inputs = OPRUN_PORTS(
         FLOAT_PORT("x", 0), FLOAT_PORT("weight", 0), FLOAT_PORT("bias", OPRUN_PORT_OPTIONAL),
         FLOAT_PORT("packed", OPRUN_PORT_OPTIONAL), FLOAT_PORT("table", OPRUN_PORT_OPTIONAL),
         FLOAT_PORT("residual", OPRUN_PORT_OPTIONAL)),
-    .outputs = KIT_PORTS({.name = "y"}),
+    .outputs = OPRUN_PORTS({.name = "y"}),
     .attrs = fused_attrs,
     .shape = fused_shape,
     .cost = fused_cost,
@@ -217,8 +217,8 @@ static const oprun_op pack_op = {
     .size = sizeof(oprun_op),
     .flags = OPRUN_OP_HOISTS,
     .name = "conv_pack",
-    .inputs = KIT_PORTS(FLOAT_PORT("weight", 0)),
-    .outputs = KIT_PORTS({.name = "packed"}),
+    .inputs = OPRUN_PORTS(FLOAT_PORT("weight", 0)),
+    .outputs = OPRUN_PORTS({.name = "packed"}),
     .shape = pack_shape,
 };
 

@@ -37,8 +37,8 @@ static const oprun_op dropout_op = {
     .autocast = OPRUN_AUTOCAST_FOLLOW,
     .name = "dropout",
     .help = "In training, zeroes elements at random and divides the rest by 1 - rate; otherwise x",
-    .inputs = KIT_PORTS({.name = "x", .types = OPRUN_FLOATS}),
-    .outputs = KIT_PORTS({.name = "y"}),
+    .inputs = OPRUN_PORTS({.name = "x", .types = OPRUN_FLOATS}),
+    .outputs = OPRUN_PORTS({.name = "y"}),
     .attrs = attrs,
     .shape = shape,
     .gradient = gradient,
@@ -47,9 +47,9 @@ static const oprun_op dropout_op = {
 static const oprun_op gradient_op = {
     .size = sizeof(oprun_op),
     .name = "dropout_grad",
-    .inputs = KIT_PORTS({.name = "dy", .types = OPRUN_FLOATS},
-                        {.name = "x", .types = OPRUN_FLOATS, .flags = OPRUN_PORT_SHAPE_ONLY}),
-    .outputs = KIT_PORTS({.name = "dx"}),
+    .inputs = OPRUN_PORTS({.name = "dy", .types = OPRUN_FLOATS},
+                          {.name = "x", .types = OPRUN_FLOATS, .flags = OPRUN_PORT_SHAPE_ONLY}),
+    .outputs = OPRUN_PORTS({.name = "dx"}),
     .attrs = attrs,
     .shape = shape,
 };

@@ -39,8 +39,8 @@ const oprun_op clamp_op = {
     .flags = OPRUN_OP_SATURATES,
     .name = "clamp",
     .help = "x, kept from low to high; beyond them its gradient is 0. If low is higher, high.",
-    .inputs = KIT_PORTS({.name = "x", .types = TYPES_NUMBERS}),
-    .outputs = KIT_PORTS({.name = "y"}),
+    .inputs = OPRUN_PORTS({.name = "x", .types = TYPES_NUMBERS}),
+    .outputs = OPRUN_PORTS({.name = "y"}),
     .attrs = attrs,
     .shape = shape,
     .gradient = gradient,
@@ -50,8 +50,8 @@ const oprun_op clamp_grad_op = {
     .size = sizeof(oprun_op),
     .name = "clamp_grad",
     .inputs =
-        KIT_PORTS({.name = "dy", .types = OPRUN_FLOATS}, {.name = "x", .types = OPRUN_FLOATS}),
-    .outputs = KIT_PORTS({.name = "dx"}),
+        OPRUN_PORTS({.name = "dy", .types = OPRUN_FLOATS}, {.name = "x", .types = OPRUN_FLOATS}),
+    .outputs = OPRUN_PORTS({.name = "dx"}),
     .attrs = attrs,
     .shape = shape,
 };

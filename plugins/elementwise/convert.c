@@ -28,11 +28,11 @@ const oprun_op cast_op = {
     .flags = OPRUN_OP_HOISTS,
     .help = "Converts to another type. A float becomes an integer by rounding toward zero, with 0 "
             "for NaN; an integer that does not fit wraps.",
-    .inputs = KIT_PORTS({.name = "x"}),
-    .outputs = KIT_PORTS({.name = "y"}),
-    .attrs = KIT_ATTRS({.name = "type",
-                        .type = OPRUN_ATTR_TEXT,
-                        .help = "f32, f64, f16, bf16, i64, i32, u8 or bool"}),
+    .inputs = OPRUN_PORTS({.name = "x"}),
+    .outputs = OPRUN_PORTS({.name = "y"}),
+    .attrs = OPRUN_ATTRS({.name = "type",
+                          .type = OPRUN_ATTR_TEXT,
+                          .help = "f32, f64, f16, bf16, i64, i32, u8 or bool"}),
     .shape = cast_shape,
     .gradient = cast_gradient,
 };
@@ -67,9 +67,10 @@ const oprun_op lookup_op = {
     .size = sizeof(oprun_op),
     .name = "lookup",
     .help = "table[id] for each id, as i64; for example to map fine labels to coarse ones.",
-    .inputs = KIT_PORTS({.name = "ids", .types = OPRUN_INTEGERS, .flags = OPRUN_PORT_NO_GRADIENT}),
-    .outputs = KIT_PORTS({.name = "y", .flags = OPRUN_PORT_NO_GRADIENT}),
-    .attrs = KIT_ATTRS(
+    .inputs =
+        OPRUN_PORTS({.name = "ids", .types = OPRUN_INTEGERS, .flags = OPRUN_PORT_NO_GRADIENT}),
+    .outputs = OPRUN_PORTS({.name = "y", .flags = OPRUN_PORT_NO_GRADIENT}),
+    .attrs = OPRUN_ATTRS(
         {.name = "table", .type = OPRUN_ATTR_INTS, .help = "the result for id 0, 1, and so on"}),
     .shape = lookup_shape,
 };

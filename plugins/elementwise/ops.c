@@ -155,14 +155,14 @@ static const oprun_tensor *neg_partial(oprun_builder *builder, const oprun_node 
                                             const oprun_tensor *dy, int32_t index) {               \
         return OPRUN_EMIT(builder, #id "_grad", node, dy, node->SAVED_##saved[index]);             \
     }                                                                                              \
-    DEFINE_OP(id, NONE, casting, help_text, KIT_PORTS({.name = "x", .types = TYPES_##takes}),      \
+    DEFINE_OP(id, NONE, casting, help_text, OPRUN_PORTS({.name = "x", .types = TYPES_##takes}),    \
               attributes, kit_shape_like_last)                                                     \
     const oprun_op id##_grad_op = {                                                                \
         .size = sizeof(oprun_op),                                                                  \
         .name = #id "_grad",                                                                       \
-        .inputs = KIT_PORTS({.name = "dy", .types = OPRUN_FLOATS},                                 \
-                            {.name = #saved, .types = OPRUN_FLOATS}),                              \
-        .outputs = KIT_PORTS({.name = "dx"}),                                                      \
+        .inputs = OPRUN_PORTS({.name = "dy", .types = OPRUN_FLOATS},                               \
+                              {.name = #saved, .types = OPRUN_FLOATS}),                            \
+        .outputs = OPRUN_PORTS({.name = "dx"}),                                                    \
         .attrs = (attributes),                                                                     \
         .shape = kit_shape_like_all,                                                               \
     };
@@ -179,7 +179,7 @@ static const oprun_tensor *neg_partial(oprun_builder *builder, const oprun_node 
 ELEMENTWISE_FUNCTIONS(DEFINE_FUNCTION)
 ELEMENTWISE_OPERATORS(DEFINE_OPERATOR)
 ELEMENTWISE_SLOPES(DEFINE_SLOPE)
-DEFINE_OP(neg, NONE, FOLLOW, "-x", KIT_PORTS({.name = "x", .types = TYPES_NUMBERS}), NULL,
+DEFINE_OP(neg, NONE, FOLLOW, "-x", OPRUN_PORTS({.name = "x", .types = TYPES_NUMBERS}), NULL,
           kit_shape_like_last)
 DEFINE_OP(pow, NONE, F32, "a to the power of b, broadcast as in NumPy. b may have another type.",
           two_numbers, NULL, mixed_shape)
@@ -190,7 +190,7 @@ const oprun_op sum_op = {
     .autocast = OPRUN_AUTOCAST_FOLLOW,
     .name = "sum",
     .help = "The sum of any number of tensors of one shape, added left to right.",
-    .inputs = KIT_PORTS({.name = "x", .types = TYPES_NUMBERS, .flags = OPRUN_PORT_VARIADIC}),
+    .inputs = OPRUN_PORTS({.name = "x", .types = TYPES_NUMBERS, .flags = OPRUN_PORT_VARIADIC}),
     .outputs = result,
     .shape = kit_shape_like_all,
     .gradient = kit_gradient_unchanged,

@@ -32,9 +32,9 @@ const oprun_op equal_op = {
     .size = sizeof(oprun_op),
     .name = "equal",
     .help = "Whether a equals b, broadcast as in NumPy. A NaN equals nothing.",
-    .inputs = KIT_PORTS({.name = "a", .flags = OPRUN_PORT_NO_GRADIENT},
-                        {.name = "b", .flags = OPRUN_PORT_NO_GRADIENT}),
-    .outputs = KIT_PORTS({.name = "y", .flags = OPRUN_PORT_NO_GRADIENT}),
+    .inputs = OPRUN_PORTS({.name = "a", .flags = OPRUN_PORT_NO_GRADIENT},
+                          {.name = "b", .flags = OPRUN_PORT_NO_GRADIENT}),
+    .outputs = OPRUN_PORTS({.name = "y", .flags = OPRUN_PORT_NO_GRADIENT}),
     .shape = shape,
 };
 
@@ -43,10 +43,10 @@ const oprun_op where_op = {
     .autocast = OPRUN_AUTOCAST_FOLLOW,
     .name = "where",
     .help = "a where the condition holds, else b; all three broadcast as in NumPy.",
-    .inputs = KIT_PORTS(
+    .inputs = OPRUN_PORTS(
         {.name = "condition", .types = OPRUN_TYPE(OPRUN_BOOL), .flags = OPRUN_PORT_NO_GRADIENT},
         {.name = "a"}, {.name = "b"}),
-    .outputs = KIT_PORTS({.name = "y"}),
+    .outputs = OPRUN_PORTS({.name = "y"}),
     .shape = shape,
     .gradient = where_gradient,
 };

@@ -87,8 +87,8 @@ const oprun_op dot_op = {
     .size = sizeof(oprun_op),
     .name = "dot",
     .help = "Dot products along the last axis: [n,width] with [n,width] or with [n,k,width].",
-    .inputs = KIT_PORTS(PORT("a", 0), PORT("b", 0)),
-    .outputs = KIT_PORTS({.name = "y"}),
+    .inputs = OPRUN_PORTS(PORT("a", 0), PORT("b", 0)),
+    .outputs = OPRUN_PORTS({.name = "y"}),
     .shape = shape,
     .gradient = gradient,
 };
@@ -96,24 +96,24 @@ const oprun_op dot_op = {
 const oprun_op dot_grad_a_op = {
     .size = sizeof(oprun_op),
     .name = "dot_grad_a",
-    .inputs = KIT_PORTS(PORT("a", OPRUN_PORT_SHAPE_ONLY), PORT("b", 0), PORT("dy", 0)),
-    .outputs = KIT_PORTS({.name = "da"}),
+    .inputs = OPRUN_PORTS(PORT("a", OPRUN_PORT_SHAPE_ONLY), PORT("b", 0), PORT("dy", 0)),
+    .outputs = OPRUN_PORTS({.name = "da"}),
     .shape = grad_shape,
 };
 
 const oprun_op dot_grad_b_op = {
     .size = sizeof(oprun_op),
     .name = "dot_grad_b",
-    .inputs = KIT_PORTS(PORT("a", 0), PORT("b", OPRUN_PORT_SHAPE_ONLY), PORT("dy", 0)),
-    .outputs = KIT_PORTS({.name = "db"}),
+    .inputs = OPRUN_PORTS(PORT("a", 0), PORT("b", OPRUN_PORT_SHAPE_ONLY), PORT("dy", 0)),
+    .outputs = OPRUN_PORTS({.name = "db"}),
     .shape = grad_shape,
 };
 
 const oprun_op embedding_dot_op = {
     .size = sizeof(oprun_op),
     .name = "embedding_dot",
-    .inputs = KIT_PORTS(PORT("a", 0), PORT("table", 0), {.name = "ids", .types = OPRUN_INTEGERS}),
-    .outputs = KIT_PORTS({.name = "y"}),
+    .inputs = OPRUN_PORTS(PORT("a", 0), PORT("table", 0), {.name = "ids", .types = OPRUN_INTEGERS}),
+    .outputs = OPRUN_PORTS({.name = "y"}),
     .shape = shape,
     .cost = table_cost,
 };
@@ -121,9 +121,9 @@ const oprun_op embedding_dot_op = {
 const oprun_op embedding_dot_grad_op = {
     .size = sizeof(oprun_op),
     .name = "embedding_dot_grad",
-    .inputs = KIT_PORTS(PORT("a", OPRUN_PORT_SHAPE_ONLY), PORT("table", 0), PORT("dy", 0),
-                        {.name = "ids", .types = OPRUN_INTEGERS}),
-    .outputs = KIT_PORTS({.name = "da"}),
+    .inputs = OPRUN_PORTS(PORT("a", OPRUN_PORT_SHAPE_ONLY), PORT("table", 0), PORT("dy", 0),
+                          {.name = "ids", .types = OPRUN_INTEGERS}),
+    .outputs = OPRUN_PORTS({.name = "da"}),
     .shape = grad_shape,
     .cost = table_cost,
 };

@@ -83,10 +83,10 @@ const oprun_op scatter_rows_op = {
     .size = sizeof(oprun_op),
     .role = OPRUN_ROLE_SCATTER,
     .name = "scatter_rows",
-    .inputs = KIT_PORTS({.name = "table", .types = OPRUN_FLOATS, .flags = OPRUN_PORT_SHAPE_ONLY},
-                        {.name = "ids", .types = OPRUN_INTEGERS},
-                        {.name = "rows", .types = OPRUN_FLOATS}),
-    .outputs = KIT_PORTS({.name = "y"}),
+    .inputs = OPRUN_PORTS({.name = "table", .types = OPRUN_FLOATS, .flags = OPRUN_PORT_SHAPE_ONLY},
+                          {.name = "ids", .types = OPRUN_INTEGERS},
+                          {.name = "rows", .types = OPRUN_FLOATS}),
+    .outputs = OPRUN_PORTS({.name = "y"}),
     .shape = scatter_shape,
 };
 
@@ -95,8 +95,8 @@ const oprun_op merge_rows_op = {
     .size = sizeof(oprun_op),
     .role = OPRUN_ROLE_MERGE_ROWS,
     .name = "merge_rows",
-    .inputs = KIT_PORTS({.name = "pairs", .flags = OPRUN_PORT_VARIADIC}),
-    .outputs = KIT_PORTS({.name = "rows"}, {.name = "ids"}),
+    .inputs = OPRUN_PORTS({.name = "pairs", .flags = OPRUN_PORT_VARIADIC}),
+    .outputs = OPRUN_PORTS({.name = "rows"}, {.name = "ids"}),
     .shape = merge_shape,
 };
 
@@ -104,8 +104,8 @@ const oprun_op merge_rows_op = {
 const oprun_op merge_scaled_rows_op = {
     .size = sizeof(oprun_op),
     .name = "merge_scaled_rows",
-    .inputs = KIT_PORTS({.name = "triples", .flags = OPRUN_PORT_VARIADIC | OPRUN_PORT_OPTIONAL}),
-    .outputs = KIT_PORTS({.name = "rows"}, {.name = "ids"}),
+    .inputs = OPRUN_PORTS({.name = "triples", .flags = OPRUN_PORT_VARIADIC | OPRUN_PORT_OPTIONAL}),
+    .outputs = OPRUN_PORTS({.name = "rows"}, {.name = "ids"}),
     .shape = merge_scaled_shape,
 };
 

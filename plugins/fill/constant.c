@@ -25,11 +25,11 @@ const oprun_op constant_op = {
     .flags = OPRUN_OP_HOISTS,
     .help = "A tensor of given values.",
     .outputs = result,
-    .attrs = KIT_ATTRS({.name = "value",
-                        .type = OPRUN_ATTR_REALS,
-                        .flags = OPRUN_ATTR_TUNABLE,
-                        .help = "one number for all elements, or one each in row-major order"},
-                       FILL_SHAPE_AND_TYPE),
+    .attrs = OPRUN_ATTRS({.name = "value",
+                          .type = OPRUN_ATTR_REALS,
+                          .flags = OPRUN_ATTR_TUNABLE,
+                          .help = "one number for all elements, or one each in row-major order"},
+                         FILL_SHAPE_AND_TYPE),
     .shape = constant_shape,
 };
 
@@ -38,7 +38,7 @@ const oprun_op ones_op = {
     .role = OPRUN_ROLE_ONES,
     .name = "ones_like",
     .help = "Ones, with the type and shape of x.",
-    .inputs = KIT_PORTS({.name = "x", .flags = OPRUN_PORT_SHAPE_ONLY | OPRUN_PORT_NO_GRADIENT}),
+    .inputs = OPRUN_PORTS({.name = "x", .flags = OPRUN_PORT_SHAPE_ONLY | OPRUN_PORT_NO_GRADIENT}),
     .outputs = result,
     .shape = kit_shape_like_last,
 };

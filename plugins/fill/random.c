@@ -54,8 +54,9 @@ const oprun_op uniform_op = {
     .name = "uniform",
     .help = "Uniform random numbers, fixed by the seed, the node's name and the step.",
     .outputs = result,
-    .attrs = KIT_ATTRS(PARAMETER("low", "0", "the lower end, which is included"),
-                       PARAMETER("high", "1", "the upper end, which is not"), FILL_SHAPE_AND_TYPE),
+    .attrs =
+        OPRUN_ATTRS(PARAMETER("low", "0", "the lower end, which is included"),
+                    PARAMETER("high", "1", "the upper end, which is not"), FILL_SHAPE_AND_TYPE),
     .shape = uniform_shape,
 };
 
@@ -64,12 +65,12 @@ const oprun_op normal_op = {
     .name = "normal",
     .help = "Normal random numbers, fixed by the seed, the node's name and the step.",
     .outputs = result,
-    .attrs = KIT_ATTRS(PARAMETER("mean", "0", "the centre"),
-                       PARAMETER("std", "1", "the standard deviation"), FILL_SHAPE_AND_TYPE,
-                       {.name = "zero_row",
-                        .type = OPRUN_ATTR_INT,
-                        .fallback = "-1",
-                        .help = "a row to leave at 0, such as an embedding's padding"}),
+    .attrs = OPRUN_ATTRS(PARAMETER("mean", "0", "the centre"),
+                         PARAMETER("std", "1", "the standard deviation"), FILL_SHAPE_AND_TYPE,
+                         {.name = "zero_row",
+                          .type = OPRUN_ATTR_INT,
+                          .fallback = "-1",
+                          .help = "a row to leave at 0, such as an embedding's padding"}),
     .shape = normal_shape,
 };
 

@@ -2,7 +2,7 @@
 #ifndef KIT_RULES_H
 #define KIT_RULES_H
 
-#include <oprun/plugin.h>
+#include <oprun/helpers.h>
 
 /* The axis that a valid attribute names; negative values count from the end. */
 static inline int32_t kit_axis(const oprun_tensor *tensor, int64_t axis) {
@@ -29,17 +29,6 @@ static inline oprun_status kit_check_axes(const oprun_tensor *tensor, const opru
             return oprun_fail(error, OPRUN_INVALID, "axes names axis %d twice", axis);
         }
         seen |= 1u << axis;
-    }
-    return OPRUN_OK;
-}
-
-/* A real attribute must lie from `low` to `high`, which a NaN does not. */
-static inline oprun_status kit_check_real(const oprun_node *node, int32_t attr, double low,
-                                          double high, oprun_error *error) {
-    double value = node->attrs[attr].real;
-    if (!(value >= low && value <= high)) {
-        return oprun_fail(error, OPRUN_INVALID, "%s is %g; it must be from %g to %g",
-                          node->op->attrs[attr].name, value, low, high);
     }
     return OPRUN_OK;
 }
@@ -158,10 +147,6 @@ static inline oprun_status kit_gradient_unchanged(oprun_builder *builder, const 
     }
     return OPRUN_OK;
 }
-
-/* A list of ports or attributes, with its zeroed end. For constants at file scope. */
-#define KIT_PORTS(...) ((const oprun_port[]){__VA_ARGS__, {0}})
-#define KIT_ATTRS(...) ((const oprun_attr[]){__VA_ARGS__, {0}})
 
 /* An attribute on which no shape depends. */
 #define KIT_TUNABLE(id, attr_type, value, text)                                                    \

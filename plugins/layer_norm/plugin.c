@@ -33,7 +33,7 @@ static oprun_status check_affine(const oprun_node *node, int32_t port, oprun_err
 
 static oprun_status check_shared(const oprun_node *node, oprun_error *error) {
     OPRUN_TRY(kit_check_axis(node->inputs[X], node->attrs[ATTR_AXIS].integer, error));
-    OPRUN_TRY(kit_check_real(node, ATTR_EPS, 0, INFINITY, error));
+    OPRUN_TRY(oprun_check_real(node, ATTR_EPS, 0, INFINITY, error));
     return check_affine(node, WEIGHT, error);
 }
 
@@ -99,10 +99,10 @@ static const oprun_op forward_op = {
     .name = "layer_norm",
     .help =
         "Gives the axes from `axis` on a mean of 0 and a variance of 1, then scales and shifts.",
-    .inputs = KIT_PORTS({.name = "x", .types = OPRUN_FLOATS},
-                        {.name = "weight", .flags = OPRUN_PORT_OPTIONAL},
-                        {.name = "bias", .flags = OPRUN_PORT_OPTIONAL}),
-    .outputs = KIT_PORTS(
+    .inputs = OPRUN_PORTS({.name = "x", .types = OPRUN_FLOATS},
+                          {.name = "weight", .flags = OPRUN_PORT_OPTIONAL},
+                          {.name = "bias", .flags = OPRUN_PORT_OPTIONAL}),
+    .outputs = OPRUN_PORTS(
         {.name = "y"}, {.name = "mean", .flags = OPRUN_PORT_OPTIONAL | OPRUN_PORT_NO_GRADIENT},
         {.name = "inv_std", .flags = OPRUN_PORT_OPTIONAL | OPRUN_PORT_NO_GRADIENT}),
     .attrs = attrs,
@@ -113,10 +113,10 @@ static const oprun_op forward_op = {
 static const oprun_op backward_op = {
     .size = sizeof(oprun_op),
     .name = "layer_norm_grad",
-    .inputs = KIT_PORTS({.name = "x", .types = OPRUN_FLOATS},
-                        {.name = "weight", .flags = OPRUN_PORT_OPTIONAL}, {.name = "dy"}),
-    .outputs = KIT_PORTS({.name = "dx"}, {.name = "d_weight", .flags = OPRUN_PORT_OPTIONAL},
-                         {.name = "d_bias", .flags = OPRUN_PORT_OPTIONAL}),
+    .inputs = OPRUN_PORTS({.name = "x", .types = OPRUN_FLOATS},
+                          {.name = "weight", .flags = OPRUN_PORT_OPTIONAL}, {.name = "dy"}),
+    .outputs = OPRUN_PORTS({.name = "dx"}, {.name = "d_weight", .flags = OPRUN_PORT_OPTIONAL},
+                           {.name = "d_bias", .flags = OPRUN_PORT_OPTIONAL}),
     .attrs = attrs,
     .shape = gradient_shape,
 };

@@ -74,17 +74,17 @@ static const oprun_attr attrs[] = {
 
 #define LOSS_OP(op_name, first_input)                                                              \
     .size = sizeof(oprun_op), .name = (op_name),                                                   \
-    .inputs = KIT_PORTS(FLOATS(first_input), FLOATS("target")),                                    \
-    .outputs = KIT_PORTS({.name = "loss"},                                                         \
-                         {.name = "count", .flags = OPRUN_PORT_COUNT | OPRUN_PORT_NO_GRADIENT}),   \
+    .inputs = OPRUN_PORTS(FLOATS(first_input), FLOATS("target")),                                  \
+    .outputs = OPRUN_PORTS({.name = "loss"},                                                       \
+                           {.name = "count", .flags = OPRUN_PORT_COUNT | OPRUN_PORT_NO_GRADIENT}), \
     .attrs = attrs, .shape = shape, .gradient = gradient
 
 #define GRADIENT_OP(op_name, first_input)                                                          \
     .size = sizeof(oprun_op), .name = (op_name),                                                   \
     .inputs =                                                                                      \
-        KIT_PORTS(FLOATS(first_input), FLOATS("target"), FLOATS("upstream"), FLOATS("count")),     \
-    .outputs = KIT_PORTS({.name = "d_" first_input, .flags = OPRUN_PORT_OPTIONAL},                 \
-                         {.name = "d_target", .flags = OPRUN_PORT_OPTIONAL}),                      \
+        OPRUN_PORTS(FLOATS(first_input), FLOATS("target"), FLOATS("upstream"), FLOATS("count")),   \
+    .outputs = OPRUN_PORTS({.name = "d_" first_input, .flags = OPRUN_PORT_OPTIONAL},               \
+                           {.name = "d_target", .flags = OPRUN_PORT_OPTIONAL}),                    \
     .attrs = attrs, .shape = gradient_shape
 
 static const oprun_op logistic_op = {

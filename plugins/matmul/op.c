@@ -158,9 +158,9 @@ const oprun_op matmul_op = {
     .autocast = OPRUN_AUTOCAST_HALF,
     .name = "matmul",
     .help = "The matrix product over the last two axes; those before them broadcast.",
-    .inputs = KIT_PORTS({.name = "a", .types = NUMBERS}, {.name = "b", .types = NUMBERS}),
-    .outputs = KIT_PORTS({.name = "y"}),
-    .attrs = KIT_ATTRS(
+    .inputs = OPRUN_PORTS({.name = "a", .types = NUMBERS}, {.name = "b", .types = NUMBERS}),
+    .outputs = OPRUN_PORTS({.name = "y"}),
+    .attrs = OPRUN_ATTRS(
         {"transpose_a", OPRUN_ATTR_BOOL, 0, "false", NULL, "swap the last two axes of a first"},
         {"transpose_b", OPRUN_ATTR_BOOL, 0, "false", NULL, "swap the last two axes of b first"}),
     .shape = shape,

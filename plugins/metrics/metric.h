@@ -10,8 +10,8 @@
 #define METRIC_LABELS(port)                                                                        \
     { .name = (port), .types = OPRUN_FLOATS | OPRUN_INTEGERS, .flags = OPRUN_PORT_NO_GRADIENT }
 #define METRIC_OUTPUTS(port)                                                                       \
-    KIT_PORTS({.name = (port), .flags = OPRUN_PORT_NO_GRADIENT},                                   \
-              {.name = "count", .flags = OPRUN_PORT_COUNT | OPRUN_PORT_NO_GRADIENT})
+    OPRUN_PORTS({.name = (port), .flags = OPRUN_PORT_NO_GRADIENT},                                 \
+                {.name = "count", .flags = OPRUN_PORT_COUNT | OPRUN_PORT_NO_GRADIENT})
 
 static inline void metric_shape(oprun_tensor *const *outputs) {
     outputs[0]->type = OPRUN_F32;

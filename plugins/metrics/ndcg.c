@@ -111,13 +111,13 @@ const oprun_op ndcg_op = {
     .name = "ndcg",
     .help =
         "Mean NDCG@k of the queries that have something relevant; negative relevance is padding",
-    .inputs = KIT_PORTS(METRIC_SCORES("scores"), METRIC_LABELS("relevance")),
+    .inputs = OPRUN_PORTS(METRIC_SCORES("scores"), METRIC_LABELS("relevance")),
     .outputs = METRIC_OUTPUTS("ndcg"),
-    .attrs = KIT_ATTRS({.name = "k",
-                        .type = OPRUN_ATTR_INT,
-                        .flags = OPRUN_ATTR_TUNABLE,
-                        .fallback = "10",
-                        .help = "How many of the top documents count"}),
+    .attrs = OPRUN_ATTRS({.name = "k",
+                          .type = OPRUN_ATTR_INT,
+                          .flags = OPRUN_ATTR_TUNABLE,
+                          .fallback = "10",
+                          .help = "How many of the top documents count"}),
     .shape = shape,
 };
 

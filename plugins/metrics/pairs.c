@@ -80,7 +80,7 @@ const oprun_op pair_accuracy_op = {
     .size = sizeof(oprun_op),
     .name = "pair_accuracy",
     .help = "The part of the pairs that are ordered as label says; a label of 0.5 does not count",
-    .inputs = KIT_PORTS(METRIC_LABELS("label"), METRIC_SCORES("left"), METRIC_SCORES("right")),
+    .inputs = OPRUN_PORTS(METRIC_LABELS("label"), METRIC_SCORES("left"), METRIC_SCORES("right")),
     .outputs = METRIC_OUTPUTS("accuracy"),
     .shape = pair_shape,
 };
@@ -89,7 +89,7 @@ const oprun_op mrr_op = {
     .size = sizeof(oprun_op),
     .name = "mrr",
     .help = "The mean of 1 / the positive's rank among its negatives; ties count against it",
-    .inputs = KIT_PORTS(METRIC_SCORES("positive"), METRIC_SCORES("negatives")),
+    .inputs = OPRUN_PORTS(METRIC_SCORES("positive"), METRIC_SCORES("negatives")),
     .outputs = METRIC_OUTPUTS("mrr"),
     .shape = mrr_shape,
 };

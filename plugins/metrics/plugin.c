@@ -29,9 +29,9 @@ static const oprun_op accuracy_op = {
     .size = sizeof(oprun_op),
     .name = "accuracy",
     .help = "The part of the rows whose highest logit is at the target's class; 0 if none counts",
-    .inputs = KIT_PORTS(METRIC_SCORES("logits"), METRIC_LABELS("target")),
+    .inputs = OPRUN_PORTS(METRIC_SCORES("logits"), METRIC_LABELS("target")),
     .outputs = METRIC_OUTPUTS("accuracy"),
-    .attrs = KIT_ATTRS(IGNORE_INDEX),
+    .attrs = OPRUN_ATTRS(IGNORE_INDEX),
     .shape = shape,
 };
 
@@ -39,13 +39,13 @@ static const oprun_op top_k_op = {
     .size = sizeof(oprun_op),
     .name = "top_k_accuracy",
     .help = "The part of the rows whose target is among the k highest logits; 0 if none counts",
-    .inputs = KIT_PORTS(METRIC_SCORES("logits"), METRIC_LABELS("target")),
+    .inputs = OPRUN_PORTS(METRIC_SCORES("logits"), METRIC_LABELS("target")),
     .outputs = METRIC_OUTPUTS("accuracy"),
-    .attrs = KIT_ATTRS({.name = "k",
-                        .type = OPRUN_ATTR_INT,
-                        .flags = OPRUN_ATTR_TUNABLE,
-                        .help = "How many guesses a row has"},
-                       IGNORE_INDEX),
+    .attrs = OPRUN_ATTRS({.name = "k",
+                          .type = OPRUN_ATTR_INT,
+                          .flags = OPRUN_ATTR_TUNABLE,
+                          .help = "How many guesses a row has"},
+                         IGNORE_INDEX),
     .shape = top_k_shape,
 };
 

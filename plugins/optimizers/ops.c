@@ -48,8 +48,8 @@ static oprun_status shape(const oprun_node *node, oprun_tensor *const *outputs,
 
 static oprun_status sgd_shape(const oprun_node *node, oprun_tensor *const *outputs,
                               oprun_error *error) {
-    OPRUN_TRY(kit_check_real(node, SGD_MOMENTUM, 0, 1, error));
-    OPRUN_TRY(kit_check_real(node, SGD_DECAY, 0, FLT_MAX, error));
+    OPRUN_TRY(oprun_check_real(node, SGD_MOMENTUM, 0, 1, error));
+    OPRUN_TRY(oprun_check_real(node, SGD_DECAY, 0, FLT_MAX, error));
     if (node->attrs[SGD_NESTEROV].integer && node->attrs[SGD_MOMENTUM].real == 0) {
         return oprun_fail(error, OPRUN_INVALID, "momentum is 0, but nesterov needs some");
     }
@@ -65,17 +65,17 @@ static oprun_status adam_shape(const oprun_node *node, oprun_tensor *const *outp
                               node->op->attrs[index].name, beta);
         }
     }
-    OPRUN_TRY(kit_check_real(node, ADAM_EPS, smallest_eps, FLT_MAX, error));
-    OPRUN_TRY(kit_check_real(node, ADAM_DECAY, 0, FLT_MAX, error));
+    OPRUN_TRY(oprun_check_real(node, ADAM_EPS, smallest_eps, FLT_MAX, error));
+    OPRUN_TRY(oprun_check_real(node, ADAM_DECAY, 0, FLT_MAX, error));
     return shape(node, outputs, error);
 }
 
 static oprun_status adagrad_shape(const oprun_node *node, oprun_tensor *const *outputs,
                                   oprun_error *error) {
-    OPRUN_TRY(kit_check_real(node, ADAGRAD_RATE_DECAY, 0, FLT_MAX, error));
-    OPRUN_TRY(kit_check_real(node, ADAGRAD_INITIAL_SUM, 0, FLT_MAX, error));
-    OPRUN_TRY(kit_check_real(node, ADAGRAD_EPS, smallest_eps, FLT_MAX, error));
-    OPRUN_TRY(kit_check_real(node, ADAGRAD_DECAY, 0, FLT_MAX, error));
+    OPRUN_TRY(oprun_check_real(node, ADAGRAD_RATE_DECAY, 0, FLT_MAX, error));
+    OPRUN_TRY(oprun_check_real(node, ADAGRAD_INITIAL_SUM, 0, FLT_MAX, error));
+    OPRUN_TRY(oprun_check_real(node, ADAGRAD_EPS, smallest_eps, FLT_MAX, error));
+    OPRUN_TRY(oprun_check_real(node, ADAGRAD_DECAY, 0, FLT_MAX, error));
     return shape(node, outputs, error);
 }
 
@@ -102,8 +102,8 @@ static void cost_of(const oprun_node *node, oprun_cost *cost) {
 #define MOMENT(id) FLOAT_PORT(id, OPRUN_PORT_SLOT)
 #define STEP I64_PORT("step", OPRUN_PORT_COUNTER)
 #define INPUTS(...)                                                                                \
-    KIT_PORTS(FLOAT_PORT("weight", 0), FLOAT_PORT("gradient", 0), FLOAT_PORT("rate", 0),           \
-              __VA_ARGS__, I64_PORT("ids", OPRUN_PORT_OPTIONAL | OPRUN_PORT_ROW_IDS))
+    OPRUN_PORTS(FLOAT_PORT("weight", 0), FLOAT_PORT("gradient", 0), FLOAT_PORT("rate", 0),         \
+                __VA_ARGS__, I64_PORT("ids", OPRUN_PORT_OPTIONAL | OPRUN_PORT_ROW_IDS))
 #define NEW(id)                                                                                    \
     { .name = "new_" id, .updates = (id), .flags = OPRUN_PORT_PARTIAL }
 #define NEW_STEP                                                                                   \
@@ -115,8 +115,8 @@ const oprun_op sgd_op = {
     OPTIMIZER("sgd"),
     .help = "Stochastic gradient descent with momentum",
     .inputs = INPUTS(MOMENT("momentum")),
-    .outputs = KIT_PORTS(NEW("weight"), NEW("momentum")),
-    .attrs = KIT_ATTRS(
+    .outputs = OPRUN_PORTS(NEW("weight"), NEW("momentum")),
+    .attrs = OPRUN_ATTRS(
         REAL("momentum", "0", "How much of its velocity a weight keeps each step, from 0 to 1"),
         DECAY,
         KIT_TUNABLE("nesterov", OPRUN_ATTR_BOOL, "false",
@@ -129,8 +129,8 @@ const oprun_op adam_op = {
     OPTIMIZER("adam"),
     .help = "Steps by the gradients' running mean over their root mean square",
     .inputs = INPUTS(MOMENT("exp_avg"), MOMENT("exp_avg_sq"), STEP),
-    .outputs = KIT_PORTS(NEW("weight"), NEW("exp_avg"), NEW("exp_avg_sq"), NEW_STEP),
-    .attrs = KIT_ATTRS(BETAS, EPS("1e-8"), DECAY, DECOUPLED),
+    .outputs = OPRUN_PORTS(NEW("weight"), NEW("exp_avg"), NEW("exp_avg_sq"), NEW_STEP),
+    .attrs = OPRUN_ATTRS(BETAS, EPS("1e-8"), DECAY, DECOUPLED),
     .shape = adam_shape,
 };
 
@@ -138,9 +138,9 @@ const oprun_op adamw_op = {
     OPTIMIZER("adamw"),
     .help = "Adam with decoupled decay",
     .inputs = INPUTS(MOMENT("exp_avg"), MOMENT("exp_avg_sq"), STEP),
-    .outputs = KIT_PORTS(NEW("weight"), NEW("exp_avg"), NEW("exp_avg_sq"), NEW_STEP),
-    .attrs = KIT_ATTRS(BETAS, EPS("1e-8"),
-                       REAL("decay", "0.01", "rate * decay * weight is taken from the weight")),
+    .outputs = OPRUN_PORTS(NEW("weight"), NEW("exp_avg"), NEW("exp_avg_sq"), NEW_STEP),
+    .attrs = OPRUN_ATTRS(BETAS, EPS("1e-8"),
+                         REAL("decay", "0.01", "rate * decay * weight is taken from the weight")),
     .shape = adam_shape,
 };
 
@@ -148,8 +148,8 @@ const oprun_op adamax_op = {
     OPTIMIZER("adamax"),
     .help = "Steps by the gradients' running mean over their fading maximum",
     .inputs = INPUTS(MOMENT("exp_avg"), MOMENT("exp_inf"), STEP),
-    .outputs = KIT_PORTS(NEW("weight"), NEW("exp_avg"), NEW("exp_inf"), NEW_STEP),
-    .attrs = KIT_ATTRS(BETAS, EPS("1e-8"), DECAY, DECOUPLED),
+    .outputs = OPRUN_PORTS(NEW("weight"), NEW("exp_avg"), NEW("exp_inf"), NEW_STEP),
+    .attrs = OPRUN_ATTRS(BETAS, EPS("1e-8"), DECAY, DECOUPLED),
     .shape = adam_shape,
 };
 
@@ -157,9 +157,9 @@ const oprun_op adagrad_op = {
     OPTIMIZER("adagrad"),
     .help = "Steps by the gradient over the root of the sum of all its squares so far",
     .inputs = INPUTS(MOMENT("sum"), STEP),
-    .outputs = KIT_PORTS(NEW("weight"), NEW("sum"), NEW_STEP),
-    .attrs = KIT_ATTRS(REAL("rate_decay", "0", "The rate is divided by 1 + rate_decay * steps"),
-                       REAL("initial_sum", "0", "Added to the sum of squares"), EPS("1e-10"), DECAY,
-                       DECOUPLED),
+    .outputs = OPRUN_PORTS(NEW("weight"), NEW("sum"), NEW_STEP),
+    .attrs = OPRUN_ATTRS(REAL("rate_decay", "0", "The rate is divided by 1 + rate_decay * steps"),
+                         REAL("initial_sum", "0", "Added to the sum of squares"), EPS("1e-10"),
+                         DECAY, DECOUPLED),
     .shape = adagrad_shape,
 };

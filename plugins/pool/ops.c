@@ -170,7 +170,7 @@ static const oprun_op max_pool = {
     .name = "max_pool",
     .help = "The largest value of each window, over one or two axes",
     .inputs = ordered_x,
-    .outputs = KIT_PORTS({.name = "y"}, SAVED("argmax")),
+    .outputs = OPRUN_PORTS({.name = "y"}, SAVED("argmax")),
     .attrs = max_attrs,
     .shape = forward_shape,
     .gradient = gradient,
@@ -204,12 +204,12 @@ static const oprun_op max_pool_indices = {
     .autocast = OPRUN_AUTOCAST_FOLLOW,
     .name = "max_pool_indices",
     .help = "Where max_pool finds each value, as an index among all the elements of x",
-    .inputs = KIT_PORTS({.name = "x",
-                         .types = OPRUN_FLOATS | OPRUN_TYPE(OPRUN_U8),
-                         .flags = OPRUN_PORT_NO_GRADIENT}),
+    .inputs = OPRUN_PORTS({.name = "x",
+                           .types = OPRUN_FLOATS | OPRUN_TYPE(OPRUN_U8),
+                           .flags = OPRUN_PORT_NO_GRADIENT}),
     .outputs = just_y,
-    .attrs = KIT_ATTRS(MAX_ATTRS, {"column_major", OPRUN_ATTR_BOOL, 0, "false", NULL,
-                                   "count the pixels of an image column by column"}),
+    .attrs = OPRUN_ATTRS(MAX_ATTRS, {"column_major", OPRUN_ATTR_BOOL, 0, "false", NULL,
+                                     "count the pixels of an image column by column"}),
     .shape = indices_shape,
 };
 
@@ -219,7 +219,7 @@ static const oprun_op global_max_pool = {
     .name = "global_max_pool",
     .help = "The largest value over all axes after the channels, which are kept with size 1",
     .inputs = just_x,
-    .outputs = KIT_PORTS({.name = "y"}, SAVED("argmax")),
+    .outputs = OPRUN_PORTS({.name = "y"}, SAVED("argmax")),
     .shape = global_shape,
     .gradient = gradient,
 };
@@ -227,8 +227,8 @@ static const oprun_op global_max_pool = {
 static const oprun_op global_max_pool_grad = {
     .size = sizeof(oprun_op),
     .name = "global_max_pool_grad",
-    .inputs = KIT_PORTS(FLOATS("dy", 0), FLOATS("x", OPRUN_PORT_SHAPE_ONLY),
-                        {.name = "argmax", .types = OPRUN_TYPE(OPRUN_I32)}),
+    .inputs = OPRUN_PORTS(FLOATS("dy", 0), FLOATS("x", OPRUN_PORT_SHAPE_ONLY),
+                          {.name = "argmax", .types = OPRUN_TYPE(OPRUN_I32)}),
     .outputs = just_dx,
     .shape = global_backward_shape,
 };
@@ -236,8 +236,8 @@ static const oprun_op global_max_pool_grad = {
 static const oprun_op bn_max_pool = {
     .size = sizeof(oprun_op),
     .name = "bn_max_pool",
-    .inputs = KIT_PORTS(FLOATS("x", 0), FLOATS("table", 0)),
-    .outputs = KIT_PORTS({.name = "y"}, SAVED("argmax"), SAVED("picked")),
+    .inputs = OPRUN_PORTS(FLOATS("x", 0), FLOATS("table", 0)),
+    .outputs = OPRUN_PORTS({.name = "y"}, SAVED("argmax"), SAVED("picked")),
     .attrs = max_attrs,
     .shape = forward_shape,
 };
@@ -245,7 +245,7 @@ static const oprun_op bn_max_pool = {
 static const oprun_op max_pool_grad = {
     .size = sizeof(oprun_op),
     .name = "max_pool_grad",
-    .inputs = KIT_PORTS(FLOATS("dy", 0), FLOATS("x", OPRUN_PORT_SHAPE_ONLY), ARGMAX_INPUT),
+    .inputs = OPRUN_PORTS(FLOATS("dy", 0), FLOATS("x", OPRUN_PORT_SHAPE_ONLY), ARGMAX_INPUT),
     .outputs = just_dx,
     .attrs = max_attrs,
     .shape = backward_shape,
@@ -272,8 +272,8 @@ static const oprun_op bn_max_pool_grad = {
     .size = sizeof(oprun_op),
     .name = "bn_max_pool_grad",
     .inputs =
-        KIT_PORTS(FLOATS("dy", 0), FLOATS("x", 0), ARGMAX_INPUT, FLOATS("table", 0),
-                  FLOATS("d_weight", OPRUN_PORT_OPTIONAL), FLOATS("d_bias", OPRUN_PORT_OPTIONAL)),
+        OPRUN_PORTS(FLOATS("dy", 0), FLOATS("x", 0), ARGMAX_INPUT, FLOATS("table", 0),
+                    FLOATS("d_weight", OPRUN_PORT_OPTIONAL), FLOATS("d_bias", OPRUN_PORT_OPTIONAL)),
     .outputs = just_dx,
     .attrs = max_attrs,
     .shape = backward_shape,

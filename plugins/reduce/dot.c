@@ -13,8 +13,9 @@ static oprun_status shape(const oprun_node *node, oprun_tensor *const *outputs,
 const oprun_op reduce_dot_op = {
     .size = sizeof(oprun_op),
     .name = "reduce_dot",
-    .inputs = KIT_PORTS({.name = "a", .types = OPRUN_FLOATS}, {.name = "b", .types = OPRUN_FLOATS}),
-    .outputs = KIT_PORTS({.name = "y"}),
+    .inputs =
+        OPRUN_PORTS({.name = "a", .types = OPRUN_FLOATS}, {.name = "b", .types = OPRUN_FLOATS}),
+    .outputs = OPRUN_PORTS({.name = "y"}),
     .attrs = reduce_attrs,
     .shape = shape,
 };

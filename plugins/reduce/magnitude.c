@@ -14,8 +14,8 @@ const oprun_op magnitude_op = {
     .role = OPRUN_ROLE_MAGNITUDE,
     .name = "magnitude",
     .help = "The largest |element|, as f64; NaN if x holds one; 0 if x is empty or not a float.",
-    .inputs = KIT_PORTS({.name = "x", .flags = OPRUN_PORT_NO_GRADIENT}),
-    .outputs = KIT_PORTS({.name = "y"}),
+    .inputs = OPRUN_PORTS({.name = "x", .flags = OPRUN_PORT_NO_GRADIENT}),
+    .outputs = OPRUN_PORTS({.name = "y"}),
     .shape = f64_scalar_shape,
 };
 

@@ -5,10 +5,10 @@ const oprun_op norm_op = {
     .size = sizeof(oprun_op),
     .role = OPRUN_ROLE_NORM,
     .name = "norm",
-    .inputs = KIT_PORTS({.name = "x",
-                         .types = OPRUN_FLOATS,
-                         .flags = OPRUN_PORT_VARIADIC | OPRUN_PORT_NO_GRADIENT}),
-    .outputs = KIT_PORTS({.name = "y"}),
+    .inputs = OPRUN_PORTS({.name = "x",
+                           .types = OPRUN_FLOATS,
+                           .flags = OPRUN_PORT_VARIADIC | OPRUN_PORT_NO_GRADIENT}),
+    .outputs = OPRUN_PORTS({.name = "y"}),
     .shape = f64_scalar_shape,
 };
 

@@ -25,8 +25,8 @@ const oprun_op softmax_op = {
     .size = sizeof(oprun_op),
     .name = "softmax",
     .help = "exp(x) over its sum along an axis. A -inf masks its place; if all are masked, NaN.",
-    .inputs = KIT_PORTS({.name = "x", .types = OPRUN_FLOATS}),
-    .outputs = KIT_PORTS({.name = "y"}),
+    .inputs = OPRUN_PORTS({.name = "x", .types = OPRUN_FLOATS}),
+    .outputs = OPRUN_PORTS({.name = "y"}),
     .attrs = attrs,
     .shape = softmax_shape,
     .gradient = softmax_gradient,
@@ -35,8 +35,8 @@ const oprun_op softmax_op = {
 const oprun_op softmax_grad_op = {
     .size = sizeof(oprun_op),
     .name = "softmax_grad",
-    .inputs = KIT_PORTS({.name = "dy", .types = OPRUN_FLOATS}, {.name = "y"}),
-    .outputs = KIT_PORTS({.name = "dx"}),
+    .inputs = OPRUN_PORTS({.name = "dy", .types = OPRUN_FLOATS}, {.name = "y"}),
+    .outputs = OPRUN_PORTS({.name = "dx"}),
     .attrs = attrs,
     .shape = softmax_shape,
 };
@@ -45,8 +45,8 @@ const oprun_op log_softmax_op = {
     .size = sizeof(oprun_op),
     .name = "log_softmax",
     .help = "The logarithm of softmax, without its underflow. A -inf stays.",
-    .inputs = KIT_PORTS({.name = "x", .types = OPRUN_FLOATS}),
-    .outputs = KIT_PORTS({.name = "y"}),
+    .inputs = OPRUN_PORTS({.name = "x", .types = OPRUN_FLOATS}),
+    .outputs = OPRUN_PORTS({.name = "y"}),
     .attrs = attrs,
     .shape = softmax_shape,
     .gradient = softmax_gradient,
@@ -55,8 +55,8 @@ const oprun_op log_softmax_op = {
 const oprun_op log_softmax_grad_op = {
     .size = sizeof(oprun_op),
     .name = "log_softmax_grad",
-    .inputs = KIT_PORTS({.name = "dy", .types = OPRUN_FLOATS}, {.name = "y"}),
-    .outputs = KIT_PORTS({.name = "dx"}),
+    .inputs = OPRUN_PORTS({.name = "dy", .types = OPRUN_FLOATS}, {.name = "y"}),
+    .outputs = OPRUN_PORTS({.name = "dx"}),
     .attrs = attrs,
     .shape = softmax_shape,
 };

@@ -63,7 +63,7 @@ const oprun_op reduce_sum_op = {
     .name = "reduce_sum",
     .help = "The sum over some axes.",
     .inputs = inputs,
-    .outputs = KIT_PORTS({.name = "y"}),
+    .outputs = OPRUN_PORTS({.name = "y"}),
     .attrs = reduce_attrs,
     .shape = reduce_shape,
     .gradient = reduce_gradient,
@@ -74,7 +74,7 @@ const oprun_op reduce_mean_op = {
     .name = "reduce_mean",
     .help = "The mean over some axes; that of nothing is NaN. Integers round toward zero.",
     .inputs = inputs,
-    .outputs = KIT_PORTS(
+    .outputs = OPRUN_PORTS(
         {.name = "y"}, {.name = "count",
                         .flags = OPRUN_PORT_COUNT | OPRUN_PORT_OPTIONAL | OPRUN_PORT_NO_GRADIENT}),
     .attrs = reduce_attrs,
@@ -90,7 +90,7 @@ const oprun_op reduce_mean_op = {
 const oprun_op reduce_sum_grad_op = {
     .size = sizeof(oprun_op),
     .name = "reduce_sum_grad",
-    .inputs = KIT_PORTS(GRADIENT_INPUTS),
+    .inputs = OPRUN_PORTS(GRADIENT_INPUTS),
     .outputs = grad_outputs,
     .attrs = reduce_attrs,
     .shape = reduce_grad_shape,
@@ -99,7 +99,7 @@ const oprun_op reduce_sum_grad_op = {
 const oprun_op reduce_mean_grad_op = {
     .size = sizeof(oprun_op),
     .name = "reduce_mean_grad",
-    .inputs = KIT_PORTS(GRADIENT_INPUTS, {.name = "count", .types = OPRUN_TYPE(OPRUN_I64)}),
+    .inputs = OPRUN_PORTS(GRADIENT_INPUTS, {.name = "count", .types = OPRUN_TYPE(OPRUN_I64)}),
     .outputs = grad_outputs,
     .attrs = reduce_attrs,
     .shape = reduce_grad_shape,

@@ -11,11 +11,11 @@ static oprun_status shape(const oprun_node *node, oprun_tensor *const *outputs,
             return oprun_fail(error, OPRUN_INVALID, "%s is %lld; it must not be negative",
                               node->op->attrs[attr].name, (long long)node->attrs[attr].integer);
         }
-        OPRUN_TRY(kit_check_real(node, attr + 1, 0, FLT_MAX, error));
+        OPRUN_TRY(oprun_check_real(node, attr + 1, 0, FLT_MAX, error));
     }
     OPRUN_TRY(kit_check_one_number(node, 0, error));
     oprun_like(outputs[0], node->inputs[0]);
-    return kit_check_real(node, ATTR_AMOUNT, 0, FLT_MAX, error);
+    return oprun_check_real(node, ATTR_AMOUNT, 0, FLT_MAX, error);
 }
 
 /* No length is a fair way to leave out a warm-up or an annealing, but a slip in a decay. */
@@ -76,34 +76,34 @@ static const oprun_port scheduled[] = {{.name = "scheduled"}, {0}};
 static const oprun_op warmup_op = {
     SCHEDULE("warmup"),
     .help = "Rises in a straight line to the rate",
-    .attrs = KIT_ATTRS(TIMES("How long it rises"),
-                       KIT_TUNABLE("start_factor", OPRUN_ATTR_REAL, "0",
-                                   "The part of the rate at which it begins")),
+    .attrs = OPRUN_ATTRS(TIMES("How long it rises"),
+                         KIT_TUNABLE("start_factor", OPRUN_ATTR_REAL, "0",
+                                     "The part of the rate at which it begins")),
     .shape = shape,
 };
 
 static const oprun_op cosine_op = {
     SCHEDULE("cosine"),
     .help = "Falls from the rate along half a cosine wave",
-    .attrs = KIT_ATTRS(TIMES("How long it falls"),
-                       KIT_TUNABLE("min_rate", OPRUN_ATTR_REAL, "0", "Where it ends and stays")),
+    .attrs = OPRUN_ATTRS(TIMES("How long it falls"),
+                         KIT_TUNABLE("min_rate", OPRUN_ATTR_REAL, "0", "Where it ends and stays")),
     .shape = decay_shape,
 };
 
 static const oprun_op multiplicative_op = {
     SCHEDULE("multiplicative"),
     .help = "Multiplies the rate by a factor at even intervals",
-    .attrs = KIT_ATTRS(TIMES("The interval"),
-                       KIT_TUNABLE("factor", OPRUN_ATTR_REAL, NULL, "Applied after each interval")),
+    .attrs = OPRUN_ATTRS(TIMES("The interval"), KIT_TUNABLE("factor", OPRUN_ATTR_REAL, NULL,
+                                                            "Applied after each interval")),
     .shape = decay_shape,
 };
 
 static const oprun_op swalr_op = {
     SCHEDULE("swalr"),
     .help = "Anneals the rate to a constant one, for weight averaging",
-    .attrs = KIT_ATTRS(TIMES("How long it anneals"),
-                       KIT_TUNABLE("swa_rate", OPRUN_ATTR_REAL, NULL, "Where it ends and stays"),
-                       CHOICE("anneal", "cosine", "linear", "The way there")),
+    .attrs = OPRUN_ATTRS(TIMES("How long it anneals"),
+                         KIT_TUNABLE("swa_rate", OPRUN_ATTR_REAL, NULL, "Where it ends and stays"),
+                         CHOICE("anneal", "cosine", "linear", "The way there")),
     .shape = shape,
 };
 
@@ -113,9 +113,9 @@ static const oprun_op piecewise_op = {
     .help = "The value before the first boundary that is still ahead",
     .outputs = scheduled,
     .attrs =
-        KIT_ATTRS(KIT_TUNABLE("boundaries", OPRUN_ATTR_INTS, NULL, "When the value changes"),
-                  KIT_TUNABLE("values", OPRUN_ATTR_REALS, NULL, "One more than the boundaries"),
-                  CHOICE("unit", "steps", "epochs", "Of the boundaries")),
+        OPRUN_ATTRS(KIT_TUNABLE("boundaries", OPRUN_ATTR_INTS, NULL, "When the value changes"),
+                    KIT_TUNABLE("values", OPRUN_ATTR_REALS, NULL, "One more than the boundaries"),
+                    CHOICE("unit", "steps", "epochs", "Of the boundaries")),
     .shape = piecewise_shape,
 };
 

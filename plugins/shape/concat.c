@@ -58,9 +58,10 @@ const oprun_op concat_op = {
     .autocast = OPRUN_AUTOCAST_FOLLOW,
     .name = "concat",
     .help = "Joins tensors end to end along one axis.",
-    .inputs = KIT_PORTS({.name = "x", .flags = OPRUN_PORT_VARIADIC}),
-    .outputs = KIT_PORTS({.name = "y"}),
-    .attrs = KIT_ATTRS({.name = "axis", .type = OPRUN_ATTR_INT, .help = "the axis to join along"}),
+    .inputs = OPRUN_PORTS({.name = "x", .flags = OPRUN_PORT_VARIADIC}),
+    .outputs = OPRUN_PORTS({.name = "y"}),
+    .attrs =
+        OPRUN_ATTRS({.name = "axis", .type = OPRUN_ATTR_INT, .help = "the axis to join along"}),
     .shape = concat_shape,
     .gradient = concat_gradient,
 };

@@ -30,9 +30,10 @@ const oprun_op expand_op = {
     .autocast = OPRUN_AUTOCAST_FOLLOW,
     .name = "expand",
     .help = "x, repeated as if broadcast against a tensor of another shape.",
-    .inputs = KIT_PORTS({.name = "x"}),
-    .outputs = KIT_PORTS({.name = "y"}),
-    .attrs = KIT_ATTRS({"shape", OPRUN_ATTR_INTS, 0, NULL, NULL, "1 keeps the size of that axis"}),
+    .inputs = OPRUN_PORTS({.name = "x"}),
+    .outputs = OPRUN_PORTS({.name = "y"}),
+    .attrs =
+        OPRUN_ATTRS({"shape", OPRUN_ATTR_INTS, 0, NULL, NULL, "1 keeps the size of that axis"}),
     .shape = shape,
     .gradient = gradient,
 };

@@ -57,8 +57,8 @@ const oprun_op gather_op = {
     .name = "gather",
     .help =
         "The entries of x along an axis at the given indices; negative ones count from the end.",
-    .inputs = KIT_PORTS({.name = "x"}, INDICES),
-    .outputs = KIT_PORTS({.name = "y"}),
+    .inputs = OPRUN_PORTS({.name = "x"}, INDICES),
+    .outputs = OPRUN_PORTS({.name = "y"}),
     .attrs = attrs,
     .shape = gather_shape,
     .gradient = gradient,
@@ -68,9 +68,9 @@ const oprun_op gather_op = {
 const oprun_op gather_grad_op = {
     .size = sizeof(oprun_op),
     .name = "gather_grad",
-    .inputs = KIT_PORTS({.name = "dy", .types = OPRUN_FLOATS},
-                        {.name = "x", .flags = OPRUN_PORT_SHAPE_ONLY}, INDICES),
-    .outputs = KIT_PORTS({.name = "dx"}),
+    .inputs = OPRUN_PORTS({.name = "dy", .types = OPRUN_FLOATS},
+                          {.name = "x", .flags = OPRUN_PORT_SHAPE_ONLY}, INDICES),
+    .outputs = OPRUN_PORTS({.name = "dx"}),
     .attrs = attrs,
     .shape = gather_grad_shape,
 };

@@ -162,9 +162,9 @@ const oprun_op pad_op = {
     .autocast = OPRUN_AUTOCAST_FOLLOW,
     .name = "pad",
     .help = "Adds a border around x, or cuts one off.",
-    .inputs = KIT_PORTS({.name = "x"}),
-    .outputs = KIT_PORTS({.name = "y"}),
-    .attrs = KIT_ATTRS(
+    .inputs = OPRUN_PORTS({.name = "x"}),
+    .outputs = OPRUN_PORTS({.name = "y"}),
+    .attrs = OPRUN_ATTRS(
         {"pads", OPRUN_ATTR_INTS, 0, NULL, NULL,
          "all the begins, then all the ends; negative cuts"},
         {"value", OPRUN_ATTR_REAL, OPRUN_ATTR_TUNABLE, "0", NULL, "of a constant border"},
@@ -177,11 +177,11 @@ const oprun_op pad_op = {
 const oprun_op pad_grad_op = {
     .size = sizeof(oprun_op),
     .name = "pad_grad",
-    .inputs = KIT_PORTS({.name = "dy", .types = OPRUN_FLOATS}),
-    .outputs = KIT_PORTS({.name = "dx"}),
-    .attrs = KIT_ATTRS({.name = "axis", .type = OPRUN_ATTR_INT},
-                       {.name = "begin", .type = OPRUN_ATTR_INT},
-                       {.name = "end", .type = OPRUN_ATTR_INT},
-                       {.name = "mode", .type = OPRUN_ATTR_CHOICE, .choices = MODES}),
+    .inputs = OPRUN_PORTS({.name = "dy", .types = OPRUN_FLOATS}),
+    .outputs = OPRUN_PORTS({.name = "dx"}),
+    .attrs = OPRUN_ATTRS({.name = "axis", .type = OPRUN_ATTR_INT},
+                         {.name = "begin", .type = OPRUN_ATTR_INT},
+                         {.name = "end", .type = OPRUN_ATTR_INT},
+                         {.name = "mode", .type = OPRUN_ATTR_CHOICE, .choices = MODES}),
     .shape = pad_grad_shape,
 };

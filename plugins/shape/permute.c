@@ -43,9 +43,9 @@ const oprun_op transpose_op = {
     .name = "transpose",
     .flags = OPRUN_OP_HOISTS,
     .help = "Reorders the axes.",
-    .inputs = KIT_PORTS({.name = "x"}),
-    .outputs = KIT_PORTS({.name = "y"}),
-    .attrs = KIT_ATTRS(
+    .inputs = OPRUN_PORTS({.name = "x"}),
+    .outputs = OPRUN_PORTS({.name = "y"}),
+    .attrs = OPRUN_ATTRS(
         {.name = "axes", .type = OPRUN_ATTR_INTS, .help = "axis i of y is axis axes[i] of x"}),
     .shape = transpose_shape,
     .gradient = transpose_gradient,
@@ -58,8 +58,8 @@ const oprun_op copy_op = {
     .name = "copy",
     .flags = OPRUN_OP_HOISTS,
     .help = "x, in memory of its own. The planner inserts it where layouts change.",
-    .inputs = KIT_PORTS({.name = "x"}),
-    .outputs = KIT_PORTS({.name = "y"}),
+    .inputs = OPRUN_PORTS({.name = "x"}),
+    .outputs = OPRUN_PORTS({.name = "y"}),
     .shape = kit_shape_like_last,
     .gradient = kit_gradient_unchanged,
 };

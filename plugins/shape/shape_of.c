@@ -22,9 +22,9 @@ const oprun_op shape_of_op = {
     .autocast = OPRUN_AUTOCAST_FOLLOW,
     .name = "shape_of",
     .help = "The sizes of the axes of x, as i64.",
-    .inputs = KIT_PORTS({.name = "x", .flags = OPRUN_PORT_SHAPE_ONLY | OPRUN_PORT_NO_GRADIENT}),
-    .outputs = KIT_PORTS({.name = "y"}),
-    .attrs = KIT_ATTRS(
+    .inputs = OPRUN_PORTS({.name = "x", .flags = OPRUN_PORT_SHAPE_ONLY | OPRUN_PORT_NO_GRADIENT}),
+    .outputs = OPRUN_PORTS({.name = "y"}),
+    .attrs = OPRUN_ATTRS(
         {"start", OPRUN_ATTR_INT, 0, "0", NULL, "the first axis"},
         {"end", OPRUN_ATTR_INT, 0, "9223372036854775807", NULL, "the first axis left out"}),
     .shape = shape,

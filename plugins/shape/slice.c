@@ -213,7 +213,7 @@ const oprun_op slice_op = {
     .help = "x[start:end] along one axis, as in Python.",
     .inputs = just_x,
     .outputs = just_y,
-    .attrs = KIT_ATTRS(
+    .attrs = OPRUN_ATTRS(
         {"axis", OPRUN_ATTR_INT, 0, NULL, NULL, "the axis to cut"},
         {"start", OPRUN_ATTR_INT, 0, "0", NULL, "the first index kept"},
         {"end", OPRUN_ATTR_INT, 0, "9223372036854775807", NULL, "the first index left out"}),
@@ -252,11 +252,11 @@ const oprun_op split_op = {
     .help = "One of the parts into which x is cut along an axis.",
     .inputs = just_x,
     .outputs = just_y,
-    .attrs = KIT_ATTRS({"part", OPRUN_ATTR_INT, 0, NULL, NULL, "which one, counted from 0"},
-                       {"axis", OPRUN_ATTR_INT, 0, "0", NULL, "the axis to cut"},
-                       {"sizes", OPRUN_ATTR_INTS, 0, "[]", NULL, "of all the parts"},
-                       {"parts", OPRUN_ATTR_INT, 0, "0", NULL,
-                        "without sizes: how many equal parts; the last may be smaller"}),
+    .attrs = OPRUN_ATTRS({"part", OPRUN_ATTR_INT, 0, NULL, NULL, "which one, counted from 0"},
+                         {"axis", OPRUN_ATTR_INT, 0, "0", NULL, "the axis to cut"},
+                         {"sizes", OPRUN_ATTR_INTS, 0, "[]", NULL, "of all the parts"},
+                         {"parts", OPRUN_ATTR_INT, 0, "0", NULL,
+                          "without sizes: how many equal parts; the last may be smaller"}),
     .shape = split_shape,
     .gradient = gradient,
     .cost = cost_of_picking,
@@ -265,8 +265,8 @@ const oprun_op split_op = {
 const oprun_op slice_grad_op = {
     .size = sizeof(oprun_op),
     .name = "slice_grad",
-    .inputs = KIT_PORTS({.name = "dy"}, {.name = "x", .flags = OPRUN_PORT_SHAPE_ONLY}),
-    .outputs = KIT_PORTS({.name = "dx"}),
+    .inputs = OPRUN_PORTS({.name = "dy"}, {.name = "x", .flags = OPRUN_PORT_SHAPE_ONLY}),
+    .outputs = OPRUN_PORTS({.name = "dx"}),
     .attrs = strided_attrs,
     .shape = slice_grad_shape,
 };

@@ -170,11 +170,11 @@ const oprun_op reshape_op = {
     .help = "The same elements, in row-major order, under another shape.",
     .inputs = any_input,
     .outputs = result,
-    .attrs =
-        KIT_ATTRS({.name = "shape",
-                   .type = OPRUN_ATTR_INTS,
-                   .help = "0 keeps the size of that axis; one -1 takes what is left"},
-                  {"allow_zero", OPRUN_ATTR_BOOL, 0, "false", NULL, "0 is a size like any other"}),
+    .attrs = OPRUN_ATTRS(
+        {.name = "shape",
+         .type = OPRUN_ATTR_INTS,
+         .help = "0 keeps the size of that axis; one -1 takes what is left"},
+        {"allow_zero", OPRUN_ATTR_BOOL, 0, "false", NULL, "0 is a size like any other"}),
     .shape = reshape_shape,
     .gradient = reshape_gradient,
 };
@@ -182,8 +182,8 @@ const oprun_op reshape_op = {
 const oprun_op reshape_grad_op = {
     .size = sizeof(oprun_op),
     .name = "reshape_grad",
-    .inputs = KIT_PORTS({.name = "dy"}, {.name = "x", .flags = OPRUN_PORT_SHAPE_ONLY}),
-    .outputs = KIT_PORTS({.name = "dx"}),
+    .inputs = OPRUN_PORTS({.name = "dy"}, {.name = "x", .flags = OPRUN_PORT_SHAPE_ONLY}),
+    .outputs = OPRUN_PORTS({.name = "dx"}),
     .shape = reshape_grad_shape,
 };
 
@@ -194,7 +194,7 @@ const oprun_op flatten_op = {
     .help = "Merges the last axes into one.",
     .inputs = any_input,
     .outputs = result,
-    .attrs = KIT_ATTRS(
+    .attrs = OPRUN_ATTRS(
         {.name = "axis", .type = OPRUN_ATTR_INT, .fallback = "1", .help = "the first to merge"}),
     .shape = flatten_shape,
     .gradient = reshape_gradient,
@@ -208,7 +208,7 @@ const oprun_op fold_op = {
     .help = "x as a matrix: the axes before one make the rows, and the rest the columns.",
     .inputs = any_input,
     .outputs = result,
-    .attrs = KIT_ATTRS({"axis", OPRUN_ATTR_INT, 0, "1", NULL, "the first of the columns"}),
+    .attrs = OPRUN_ATTRS({"axis", OPRUN_ATTR_INT, 0, "1", NULL, "the first of the columns"}),
     .shape = fold_shape,
     .gradient = reshape_gradient,
 };
@@ -221,7 +221,7 @@ const oprun_op squeeze_op = {
     .help = "Drops axes of size 1.",
     .inputs = any_input,
     .outputs = result,
-    .attrs = KIT_ATTRS({"axes", OPRUN_ATTR_INTS, 0, "[]", NULL, "[] means all that have size 1"}),
+    .attrs = OPRUN_ATTRS({"axes", OPRUN_ATTR_INTS, 0, "[]", NULL, "[] means all that have size 1"}),
     .shape = squeeze_shape,
     .gradient = reshape_gradient,
 };
@@ -234,7 +234,7 @@ const oprun_op unsqueeze_op = {
     .help = "Inserts axes of size 1.",
     .inputs = any_input,
     .outputs = result,
-    .attrs = KIT_ATTRS({"axes", OPRUN_ATTR_INTS, 0, NULL, NULL, "their places in the result"}),
+    .attrs = OPRUN_ATTRS({"axes", OPRUN_ATTR_INTS, 0, NULL, NULL, "their places in the result"}),
     .shape = unsqueeze_shape,
     .gradient = reshape_gradient,
 };
@@ -256,7 +256,7 @@ const oprun_op detach_op = {
     .autocast = OPRUN_AUTOCAST_FOLLOW,
     .name = "detach",
     .help = "x itself, but no gradient flows back through it.",
-    .inputs = KIT_PORTS({.name = "x", .flags = OPRUN_PORT_NO_GRADIENT}),
+    .inputs = OPRUN_PORTS({.name = "x", .flags = OPRUN_PORT_NO_GRADIENT}),
     .outputs = result,
     .shape = kit_shape_like_last,
 };

@@ -28,7 +28,7 @@ static oprun_status shape(const oprun_node *node, oprun_tensor *const *outputs,
 
 static oprun_status ema_shape(const oprun_node *node, oprun_tensor *const *outputs,
                               oprun_error *error) {
-    OPRUN_TRY(kit_check_real(node, ATTR_DECAY, 0, 1, error));
+    OPRUN_TRY(oprun_check_real(node, ATTR_DECAY, 0, 1, error));
     return shape(node, outputs, error);
 }
 
@@ -62,8 +62,8 @@ static const oprun_op ema_op = {
     .help = "Folds a weight into an exponential moving average",
     .inputs = input_ports,
     .outputs = output_ports,
-    .attrs = KIT_ATTRS(KIT_TUNABLE("decay", OPRUN_ATTR_REAL, "0.999",
-                                   "How much of the average is kept each time, from 0 to 1")),
+    .attrs = OPRUN_ATTRS(KIT_TUNABLE("decay", OPRUN_ATTR_REAL, "0.999",
+                                     "How much of the average is kept each time, from 0 to 1")),
     .shape = ema_shape,
 };
 

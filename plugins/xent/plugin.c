@@ -155,7 +155,7 @@ static const oprun_op nll_op = {
     .size = sizeof(oprun_op),
     .name = "nll_loss",
     .help = "Minus the log-probability [N,C,...] at each class id",
-    .inputs = KIT_PORTS(NLL_INPUTS),
+    .inputs = OPRUN_PORTS(NLL_INPUTS),
     .outputs = loss_outputs,
     .attrs = nll_attrs,
     .shape = shape,
@@ -165,9 +165,9 @@ static const oprun_op nll_op = {
 static const oprun_op nll_gradient_op = {
     .size = sizeof(oprun_op),
     .name = "nll_loss_grad",
-    .inputs = KIT_PORTS(NLL_INPUTS, {.name = "upstream", .types = OPRUN_FLOATS},
-                        {.name = "count", .types = OPRUN_FLOATS}),
-    .outputs = KIT_PORTS({.name = "d_log_probabilities"}),
+    .inputs = OPRUN_PORTS(NLL_INPUTS, {.name = "upstream", .types = OPRUN_FLOATS},
+                          {.name = "count", .types = OPRUN_FLOATS}),
+    .outputs = OPRUN_PORTS({.name = "d_log_probabilities"}),
     .attrs = nll_attrs,
     .shape = gradient_shape,
 };
