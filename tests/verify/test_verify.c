@@ -11,6 +11,13 @@ static const bool is_sanitized = true;
 static const bool is_sanitized = false;
 #endif
 
+/* Every process is costly under ThreadSanitizer, and the op tests run all kernels there anyway. */
+#if defined(__SANITIZE_THREAD__)
+static const char swept_plugins[] = "plugins/[fx]*.so";
+#else
+static const char swept_plugins[] = "plugins/*.so";
+#endif
+
 static const char *planted(void) {
     return build_path("tests/verify/planted.so");
 }
@@ -206,7 +213,7 @@ static const char *best_isa(void) {
 Suite *test_suite(void) {
     Suite *suite = suite_create("verify");
     TCase *sweep = tcase_create("bundled");
-    glob(build_path("plugins/*.so"), 0, NULL, &bundled);
+    glob(build_path(swept_plugins), 0, NULL, &bundled);
     glob(build_path("plugins/on-demand/checker.so"), GLOB_APPEND, NULL, &bundled);
     if (is_sanitized) {
         /* Otherwise each of the many child processes sleeps for a second as it ends, and
