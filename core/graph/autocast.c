@@ -19,19 +19,11 @@ static oprun_status add_cast(graph *target, const graph_value *value, int32_t ty
     return OPRUN_OK;
 }
 
-static oprun_status serve(graph *target, graph_node *cast, const graph_node *served,
-                          oprun_error *error) {
-    cast->sources = served->sources;
-    return served->sources.count > 0 || list_push(&target->pool, &cast->sources, served)
-               ? OPRUN_OK
-               : no_memory(error);
-}
-
 oprun_status graph_add_cast(graph *target, const graph_value *value, int32_t type,
                             const graph_node *served, graph_value **out_value, oprun_error *error) {
     OPRUN_TRY(
         add_cast(target, value, type, served->about.name, served->about.origin, out_value, error));
-    return serve(target, (*out_value)->producer, served, error);
+    return node_serve(target, (*out_value)->producer, served, error);
 }
 
 static bool may_narrow(const node_spec *spec, int32_t index) {
@@ -112,7 +104,7 @@ oprun_status autocast_add_node(graph *target, int32_t precision, node_spec spec,
     OPRUN_TRY(graph_add_node(target, &spec, out_node, error));
     graph_node *node = *out_node;
     LIST_EACH (graph_node, cast, &casts) {
-        OPRUN_TRY(serve(target, cast, node, error));
+        OPRUN_TRY(node_serve(target, cast, node, error));
     }
     graph_value **values = POOL_NEW(&target->pool, graph_value *, node->about.output_count);
     if (!values) {

@@ -236,3 +236,11 @@ oprun_status graph_add_role_after(graph *target, int32_t role, const oprun_tenso
     target->phase = phase;
     return status;
 }
+
+oprun_status node_serve(graph *target, graph_node *helper, const graph_node *served,
+                        oprun_error *error) {
+    helper->sources = served->sources;
+    return served->sources.count > 0 || list_push(&target->pool, &helper->sources, served)
+               ? OPRUN_OK
+               : no_memory(error);
+}

@@ -39,7 +39,7 @@ struct graph_node {
     graph_value *values;          /* all the outputs */
     graph_node *previous;
     graph_node *next;
-    list sources;    /* graph_node: what a fused node stands for, or a cast serves */
+    list sources;    /* graph_node: what a fused node stands for, or a cast or copy serves */
     bool is_barrier; /* runs after every earlier node and before every later one */
     bool is_removed;
     int32_t mark; /* belongs to the pass that is running */
@@ -120,6 +120,9 @@ oprun_status graph_add_result(graph *target, graph_value *value, oprun_error *er
 bool node_reads(const graph_node *node, int32_t index);
 oprun_status node_set_input(graph *target, graph_node *node, int32_t index, graph_value *value,
                             oprun_error *error);
+/* Makes an inserted cast or copy stand for the node that it works for. */
+oprun_status node_serve(graph *target, graph_node *helper, const graph_node *served,
+                        oprun_error *error);
 /* Puts "ORIGIN: node 'NAME' (OP): " before the message. */
 void node_blame(const oprun_node *node, oprun_error *error);
 

@@ -72,6 +72,9 @@ static oprun_status other_layout(graph *target, graph_value *value, graph_node *
                                  1, &copy, error));
         target->cursor = NULL;
         copy->tensor.layout = input->layout == OPRUN_PLAIN ? OPRUN_CHANNELS_LAST : OPRUN_PLAIN;
+        if (reader) {
+            OPRUN_TRY(node_serve(target, copy->producer, reader, error));
+        }
         copy->note = value;
         value->note = copy;
         OPRUN_TRY(find_kernel(target, copy->producer, only_reference, error));

@@ -41,8 +41,9 @@ static const oprun_site *describe_task(plan *work, const plan_task *task) {
     for (int32_t i = 0; i < node->sources.count; i++) {
         sources[i] = node->sources.items[i];
     }
-    /* What overflows in an inserted cast is the work of the node that it serves. */
-    bool serves = node->op->about.role == OPRUN_ROLE_CAST && node->sources.count > 0;
+    /* What shows in an inserted cast or copy is the work of the node that it serves. */
+    int32_t role = node->op->about.role;
+    bool serves = (role == OPRUN_ROLE_CAST || role == OPRUN_ROLE_COPY) && node->sources.count > 0;
     const graph_node *served = serves ? node->sources.items[node->sources.count - 1] : NULL;
     const loaded_plugin *plugin = served ? served->op->plugin : node->kernel->plugin;
     *site = (oprun_site){

@@ -35,6 +35,7 @@ typedef struct site_record {
     bool is_filtered_out;
     bool is_checked;     /* in the current run */
     atomic_int fp_flags; /* FE_* that its kernel raised, on any thread */
+    bool was_fed_bad;    /* a fused node was fed inf or NaN */
     output_record *outputs;
     atomic_bool has_heap_fault;
     const struct rehearsal *rehearsal; /* while one is running */

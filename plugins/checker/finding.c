@@ -42,7 +42,7 @@ json_t *finding_at(const checker *self, const oprun_call *call, const char *kind
             sources, json_sprintf("%s (%s)", site->sources[i]->name, site->sources[i]->op->name));
     }
     json_object_set_new(finding, "stands_for", sources);
-    /* Nothing is fused under inspection, so this node only serves its source: it is a cast. */
+    /* Nothing is fused under inspection, so this node is a cast or copy that serves its source. */
     if (site->source_count > 0 && (self->current->plan->flags & OPRUN_PLAN_INSPECTION)) {
         finding_say(finding, "op", "%s", site->sources[site->source_count - 1]->op->name);
     }

@@ -121,6 +121,18 @@ static oprun_status before_gate(checker *self, oprun_error *error) {
     return is_stopped ? oprun_fail(error, OPRUN_FAULT, "the checker stopped the step") : OPRUN_OK;
 }
 
+/* No node has yet judged what comes straight from the data. */
+static bool is_fed_bad(const checker *self, const oprun_call *call, const oprun_site *site) {
+    bool is_bad = false;
+    for (int32_t i = 0; i < call->node->input_count; i++) {
+        const oprun_tensor *input = call->inputs[i];
+        if (site->links[i].from == OPRUN_FROM_INPUT && oprun_is_float(input->type)) {
+            is_bad |= !isfinite(tally_peak(input->type, scan_tensor(self, call, input).peak));
+        }
+    }
+    return is_bad;
+}
+
 oprun_status checker_before_node(void *instance, const oprun_call *call, oprun_error *error) {
     checker *self = instance;
     site_record *record = &self->current->sites[call->index];
@@ -131,6 +143,9 @@ oprun_status checker_before_node(void *instance, const oprun_call *call, oprun_e
         OPRUN_TRY(self->options.guard ? guard_rehearse(self, call, error) : OPRUN_OK);
         OPRUN_TRY(tensors_before(self, call, error));
     }
+    record->was_fed_bad =
+        record->is_checked && self->options.numerics && record->site->source_count > 0 &&
+        call->node->phase == OPRUN_PHASE_FORWARD && is_fed_bad(self, call, record->site);
     atomic_store_explicit(&record->fp_flags, 0, memory_order_relaxed);
     for (int32_t i = 0; i < call->node->output_count; i++) {
         record_set(&record->outputs[i], (tally){0});
@@ -157,6 +172,12 @@ static bool is_judged(const checker *self, const oprun_node *node) {
     bool is_excused = node->phase == OPRUN_PHASE_BACKWARD && self->clock->expects_overflow;
     return self->options.numerics && !is_excused &&
            !(self->is_muted && node->phase != OPRUN_PHASE_UPDATE);
+}
+
+/* Arithmetic cannot make inf or NaN without raising a flag, so a fused kernel that raised none, and
+ * was fed none, has hidden none. */
+static bool may_have_hidden(const site_record *record) {
+    return record->was_fed_bad || (record->fp_flags & (FE_OVERFLOW | FE_INVALID | FE_DIVBYZERO));
 }
 
 oprun_status checker_after_node(void *instance, const oprun_call *call, oprun_error *error) {
@@ -188,11 +209,8 @@ oprun_status checker_after_node(void *instance, const oprun_call *call, oprun_er
             history_add(record->history, atomic_load(&self->step), peak);
         }
     }
-    /* Arithmetic cannot make inf or NaN without raising a flag, so a fused kernel that raised none
-     * has hidden none. */
     if (record->site->source_count > 0 && !self->is_cleared && node->phase != OPRUN_PHASE_UPDATE &&
-        (self->current->plan->flags & OPRUN_PLAN_REPEATABLE) &&
-        (record->fp_flags & (FE_OVERFLOW | FE_INVALID | FE_DIVBYZERO))) {
+        (self->current->plan->flags & OPRUN_PLAN_REPEATABLE) && may_have_hidden(record)) {
         pthread_mutex_lock(&self->lock);
         self->is_suspicious = true;
         pthread_mutex_unlock(&self->lock);

@@ -157,6 +157,23 @@ START_TEST(a_fused_fc_hides_nothing) {
 }
 END_TEST
 
+START_TEST(a_fed_inf_is_blamed_on_the_op_in_the_source) {
+    /* The first is fused, and inf times -1 raises no flag. The second begins with a layout copy. */
+    static const char *const cases[][3] = {
+        {"input x f32[2, 4]\nz = bn(x, [-1, -1, -1, -1], none, [0, 0, 0, 0], [1, 1, 1, 1])",
+         "(2, 4)", "bn"},
+        {"input x f32[1, 2, 2, 2]\nparam w f32[2, 2, 1, 1] = 1\nz = conv(x, w)", "(1, 2, 2, 2)",
+         "conv"},
+    };
+    scratch_text("a.graph", text_of("%s\noutput y = relu(z)", cases[_i][0]));
+    write_npy("x.npy", "<f4", cases[_i][1], (const float[8]){[5] = INFINITY}, 8 * sizeof(float));
+    json_t *finding = find_fault("a.graph --feed x=x.npy --check");
+    ASSERT_BLAMES(finding, "inf", "forward", "z", cases[_i][2]);
+    ASSERT_FIELD(finding, "op", cases[_i][2]);
+    ASSERT_FIELD(finding, "cause", "bad_data");
+}
+END_TEST
+
 static const struct {
     const char *name;
     const char *kind;
@@ -335,6 +352,7 @@ TCase *numerics_tests(void) {
     tcase_add_test(tests, the_first_in_graph_order_is_named_on_any_thread_count);
     tcase_add_test(tests, an_index_is_logical_whatever_the_layout);
     tcase_add_test(tests, fusion_hides_nothing);
+    tcase_add_loop_test(tests, a_fed_inf_is_blamed_on_the_op_in_the_source, 0, 2);
     tcase_add_test(tests, a_fused_fc_hides_nothing);
     tcase_add_loop_test(tests, an_example_shows_its_cause, 0, COUNT_OF(examples));
     tcase_add_loop_test(tests, a_formula_gets_its_cause, 0, COUNT_OF(formulas));
