@@ -91,7 +91,7 @@ static const struct {
     const char *check;
     const char *words;
     const char *smallest; /* in the shrunk case */
-    bool needs_malloc;
+    bool needs_malloc;    /* or the signals, which a sanitizer takes over too */
 } faults[] = {
     {"wrong_xent", "xent_grad", "wrong_gradient", "reference", "gives 0;", "xent(", false},
     {"wrong_xent", "xent_grad", "underrun", "memory", "at byte -", "xent(", false},
@@ -113,7 +113,7 @@ static const struct {
     {NULL, "bad_alias", "alias", "aliases", "writes over x", "", false},
     {NULL, "dirty_workspace", "dirty_memory", "dirt", "held NaN", "", false},
     {NULL, "lax_shape_rule", "overrun", "memory", "other", "", false},
-    {NULL, "takes_any_float", "overrun", "memory", "f16", "", false},
+    {NULL, "takes_any_float", "overrun", "memory", "f16", "", true},
     {NULL, "early_announcement", "false_announcement", "memory", "changed after", "", false},
     {NULL, "aborts_if_empty", "crash", "memory", "signal 6", "0", false},
     {NULL, "crashing_shape_rule", "crash", "shape", "signal 6", "", false},
