@@ -40,8 +40,8 @@ typedef struct feeder {
     batch *copies; /* see feeder_reserve() */
     int64_t copy_count;
     const batch *current; /* the one whose rows findings name */
-    bool is_reading; /* on a pool thread of its own */
-    bool is_quick;   /* the last read was brief enough to be a chore */
+    bool is_reading;      /* on a pool thread of its own */
+    bool is_quick;        /* the last read was brief enough to be a chore */
     executor_chore chore;
     uv_work_t work;
 } feeder;

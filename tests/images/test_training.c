@@ -91,7 +91,7 @@ START_TEST(an_onnx_model_is_fine_tuned) {
     ASSERT_EXITS(0, _i ? "training 4154 weights" : "training 3930 weights",
                  "oprun " FINE_TUNE "%s --out run --steps 2", frozen);
     ASSERT_RUNS("oprun " FINE_TUNE "%s --out checked --steps 2 --check=guard && cmp "
-                                   "run/checkpoint.bin checked/checkpoint.bin >&2",
+                "run/checkpoint.bin checked/checkpoint.bin >&2",
                 frozen);
     ASSERT_RUNS("oprun $GRAPHS/finetune.graph --out run --resume");
     json_t *rows = read_rows("run/metrics.jsonl");

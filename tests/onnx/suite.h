@@ -6,7 +6,7 @@
 
 #define NODE(op, inputs, outputs, attributes)                                                      \
     "{'op_type':'" op "','input':[" inputs "],'output':[" outputs "],'attribute':[" attributes "]" \
-                                                                                               "}"
+    "}"
 #define CALL(op, inputs, outputs, attributes)                                                      \
     "{'domain':'ours','op_type':'" op "','input':[" inputs "],'output':[" outputs                  \
     "],'attribute':[" attributes "]}"

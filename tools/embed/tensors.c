@@ -16,7 +16,7 @@ static void consider_all(suggestion *search, const list *names) {
 static oprun_status check_input(const oprun_runtime *runtime, const oprun_tensor *input,
                                 oprun_error *error) {
     OPRUN_TRY(tensor_check(input, error));
-    if ((uintptr_t)input->data % oprun_type_bytes(input->type) != 0) {
+    if (((uintptr_t)input->data & (oprun_type_bytes(input->type) - 1)) != 0) {
         return oprun_fail(error, OPRUN_INVALID, "the data of '%s' is not aligned for its type",
                           input->name);
     }

@@ -59,12 +59,12 @@ static void reverse(const oprun_tensor *tensor) {
 
 /* The document declares each input's type, so widening it takes a copy. */
 static oprun_status instantiate(trial *self, graph *target, const oprun_tensor *const *feeds,
-                                oprun_error *error) {
+                                int32_t feed_count, oprun_error *error) {
     model source = *self->subject->model;
     json_t *document = source.document = json_copy(source.document);
     json_t *inputs = json_array();
     bool done = document && inputs;
-    for (int32_t i = 0; done && i < self->subject->input_count; i++) {
+    for (int32_t i = 0; done && i < feed_count; i++) {
         json_t *input = json_copy(json_array_get(json_object_get(document, "inputs"), (size_t)i));
         done =
             json_array_append_new(inputs, input) == 0 &&
@@ -161,7 +161,8 @@ static oprun_status add_case(trial *self, graph *target, bool is_second, oprun_e
     const verify_case *subject = self->subject;
     const oprun_tensor *plain[CASE_MOST_INPUTS];
     int32_t first = self->data.count;
-    for (int32_t i = 0; i < subject->input_count; i++) {
+    int32_t count = subject->input_count;
+    for (int32_t i = 0; i < count; i++) {
         const oprun_tensor *input = subject->inputs[i];
         int32_t type = self->how.widens && oprun_is_float(input->type) ? OPRUN_F64 : input->type;
         oprun_tensor *feed = tensor_copy(
@@ -176,7 +177,7 @@ static oprun_status add_case(trial *self, graph *target, bool is_second, oprun_e
         plain[i] = feed;
     }
     self->stage = STAGE_SHAPES;
-    OPRUN_TRY(instantiate(self, target, plain, error));
+    OPRUN_TRY(instantiate(self, target, plain, count, error));
     for (int32_t i = 0; i < subject->input_count; i++) {
         graph_value *value = target->externals.items[first + i];
         if (is_weight(subject, i)) {
