@@ -3,6 +3,7 @@
 #include "examples/faults/example.h"
 
 #include <stdatomic.h>
+#include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -34,6 +35,13 @@ KERNEL(run_sine_grad,
        EACH oprun_store(call->outputs[0], i,
                         call->attrs[0].real *cos(oprun_load(call->inputs[0], i)) *
                             (call->attrs[0].real == 1 ? 1 : oprun_load(call->inputs[1], i))))
+#define DY ((const float *)call->inputs[1]->data)
+KERNEL(run_relu6, EACH Y[i] = fminf(fmaxf(X[i], 0), 6))
+KERNEL(run_uncapped_grad, EACH Y[i] = X[i] > 0 ? DY[i] : 0)
+KERNEL(run_sloped, EACH Y[i] = X[i] * (float)call->attrs[0].real)
+KERNEL(run_default_grad, EACH Y[i] = DY[i] / 2)
+KERNEL(run_sigmoid, EACH Y[i] = 1 / (1 + expf(-X[i])))
+KERNEL(run_sigmoid_grad, EACH Y[i] = DY[i] / (2 + 2 * coshf(X[i])))
 KERNEL(run_relu,
        EACH oprun_store(call->outputs[0], i,
                         oprun_load(call->inputs[0], i) < 0 ? 0 : oprun_load(call->inputs[0], i)))
@@ -63,10 +71,24 @@ static void add_one(void *context, int64_t index, void *scratch) {
 KERNEL(run_unordered, _Atomic float *total = call->workspace; *total = 0;
        call->parallel_for(call, COUNT, add_one, (void *)call); EACH Y[i] = *total)
 
+static volatile float held;
+KERNEL(
+    run_static_scratch, EACH {
+        held = X[i];
+        Y[i] = held;
+    })
+KERNEL(run_counting, static atomic_int calls; calls++; EACH Y[i] = X[i] + (float)calls)
+
+/* Behind a pointer that never changes, so that only running two calls at once can find it. */
+static volatile float *shared_value;
+__attribute__((constructor)) static void map_shared_value(void) {
+    shared_value =
+        mmap(NULL, sizeof(float), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+}
+
 /* The nap makes sure of what in the field is left to luck. */
-static volatile float shared_value;
-KERNEL(run_racy, shared_value = COUNT > 0 ? X[0] : 0;
-       nanosleep(&(struct timespec){.tv_nsec = 100000000}, NULL); EACH Y[i] = shared_value)
+KERNEL(run_racy, *shared_value = COUNT > 0 ? X[0] : 0;
+       nanosleep(&(struct timespec){.tv_nsec = 100000000}, NULL); EACH Y[i] = *shared_value)
 
 #define HOST ((const oprun_host *)call->state)
 KERNEL(run_unchecked, volatile float *block = HOST->allocate(HOST, 64); *block = 1;
@@ -151,6 +173,8 @@ static const oprun_port two[] = {{.name = "x", .types = F32}, {.name = "other", 
 static const oprun_port with_dy[] = {{.name = "x"}, {.name = "dy"}, {0}};
 static const oprun_port result[] = {{.name = "y"}, {0}};
 static const oprun_attr factor[] = {{.name = "factor", .type = OPRUN_ATTR_REAL}, {0}};
+static const oprun_attr slope[] = {{.name = "slope", .type = OPRUN_ATTR_REAL, .fallback = "0.5"},
+                                   {0}};
 
 #define ANY_OP(id, ...)                                                                            \
     &(const oprun_op) {                                                                            \
@@ -162,6 +186,10 @@ static const oprun_attr factor[] = {{.name = "factor", .type = OPRUN_ATTR_REAL},
            .gradient = gradient, .version = (hundredths))
 #define GRADIENT_OP(id)                                                                            \
     ANY_OP(id, .inputs = with_dy, .attrs = factor, .shape = oprun_shape_like_inputs)
+#define OP_AND_GRADIENT(id)                                                                        \
+    ANY_OP(id, .help = "", .inputs = narrow, .attrs = slope, .shape = oprun_shape_like_inputs,     \
+           .gradient = oprun_gradient_by_op),                                                      \
+        ANY_OP(id "_grad", .inputs = with_dy, .attrs = slope, .shape = oprun_shape_like_inputs)
 
 static const oprun_op *const ops[] = {
     &own_xent_op,
@@ -173,6 +201,11 @@ static const oprun_op *const ops[] = {
     SLOPED_OP("sine_without_upstream", wide, 100),
     GRADIENT_OP("kinked_grad"),
     GRADIENT_OP("sine_grad"),
+    OP_AND_GRADIENT("uncapped_slope"),
+    OP_AND_GRADIENT("ignores_attribute"),
+    OP_AND_GRADIENT("saturating"),
+    OP("static_scratch", narrow),
+    OP("static_counter", narrow),
     OP("sound_exp", narrow),
     OP("sound_allocator", narrow),
     OP("hides_nan", wide),
@@ -210,6 +243,14 @@ static const oprun_kernel *const kernels[] = {
     OPRUN_REFERENCE("sine_one_percent_over", run_sine),
     OPRUN_REFERENCE("sine_without_upstream", run_sine),
     OPRUN_REFERENCE("sine_grad", run_sine_grad),
+    EXAMPLE_KERNEL("uncapped_slope", run_relu6),
+    EXAMPLE_KERNEL("uncapped_slope_grad", run_uncapped_grad),
+    EXAMPLE_KERNEL("ignores_attribute", run_sloped),
+    EXAMPLE_KERNEL("ignores_attribute_grad", run_default_grad),
+    EXAMPLE_KERNEL("saturating", run_sigmoid),
+    EXAMPLE_KERNEL("saturating_grad", run_sigmoid_grad),
+    EXAMPLE_KERNEL("static_scratch", run_static_scratch),
+    EXAMPLE_KERNEL("static_counter", run_counting),
     EXAMPLE_KERNEL("sound_exp", run_exp),
     EXAMPLE_KERNEL("sound_allocator", run_careful),
     OPRUN_REFERENCE("hides_nan", run_relu),
@@ -232,7 +273,7 @@ static const oprun_kernel *const kernels[] = {
     &(const oprun_kernel){.size = sizeof(oprun_kernel),
                           .priority = 100,
                           .op = "relu",
-                          .name = "fast",
+                          .name = "rival",
                           .query = only_f32,
                           .run = run_fast_relu},
     NULL,

@@ -123,18 +123,26 @@ static const struct {
     {NULL, "unchecked_allocation", "segfault", "allocations", "a write at address", "", false},
     {NULL, "leaky", "leak", "leaks", "never freed", "", false},
     {NULL, "drops_abs", "mismatch", "reference", "fused by drops_abs", "sqrt(abs(f32[1]))", false},
+    {NULL, "static_counter", "mutable_global", "memory", "calls changed", "", false},
+    {NULL, "static_scratch", "mutable_global", "memory", "variable held changed", "", false},
+    {NULL, "uncapped_slope", "wrong_gradient", "gradient", "differences give 0", "", false},
+    {NULL, "ignores_attribute", "wrong_gradient", "gradient", "ratio is", "slope=", false},
 };
 
 START_TEST(a_fault_is_found_shrunk_and_replayed) {
     const char *name = faults[_i].plugin;
     const char *path = name ? build_path(text_of("examples/faults/%s.so", name)) : planted();
     bool hangs = strcmp(faults[_i].kind, "hang") == 0;
-    int cases = hangs || strcmp(faults[_i].kind, "race") == 0 ? 1 : name ? 24 : 12;
+    /* Only the later cases have wide values, and only half of all set an attribute. */
+    bool is_rare = strchr(faults[_i].smallest, '=') || strstr(faults[_i].op, "uncapped");
+    int cases = hangs || strcmp(faults[_i].kind, "race") == 0 ? 1 : is_rare ? 64 : name ? 24 : 12;
     const char *patience = hangs ? "--timeout 1" : "--timeout 60";
     json_t *report = verify(3, text_of("%s --filter '%s' --cases %d --out saved %s", path,
                                        name ? "*" : faults[_i].op, cases, patience));
     ck_assert_str_eq(json_text_at(report, "verdict"), "failed");
     json_t *found = find_by(report, "failures", "kind", faults[_i].kind);
+    ck_assert_int_ge(json_integer_value(json_object_get(report, "failed_cases")),
+                     json_integer_value(json_object_get(found, "cases")));
     ck_assert_msg(hangs || strcmp(json_text_at(found, "check"), faults[_i].check) == 0, "%s",
                   dumped(found));
     ASSERT_CONTAINS(json_text_at(found, "explanation"), faults[_i].words);
@@ -154,6 +162,8 @@ START_TEST(sound_ops_pass_and_the_gaps_are_named) {
     ck_assert_int_eq(passes(report, "sound_exp", "allocations"), 0);
     ck_assert_int_eq(passes(report, "sound_exp", "reference"), 0);
     find_by(report, "untried", "what", "sound_exp against a reference");
+    report = verify(0, text_of("%s --filter saturating --cases 32", planted()));
+    ck_assert_int_ge(passes(report, "saturating", "gradient"), 6);
     ASSERT_RUNS("test ! -e run-verify");
 }
 END_TEST
@@ -170,7 +180,7 @@ START_TEST(what_cannot_be_tried_does_not_pass) {
 END_TEST
 
 START_TEST(a_replacement_is_compared_and_timed) {
-    json_t *report = verify(0, text_of("%s --filter relu --cases 8", planted()));
+    json_t *report = verify(0, text_of("%s --filter rival --cases 8", planted()));
     json_t *contest = find_by(report, "replacements", "op", "relu");
     ck_assert_int_gt(passes(report, "relu", "reference"), 0);
     ck_assert_str_eq(json_text_at(contest, "rival"), "elementwise/fast");
@@ -180,7 +190,7 @@ START_TEST(a_replacement_is_compared_and_timed) {
     ck_assert_double_eq(json_number_value(json_object_get(contest, "largest_difference")), 0);
     scratch_text("relu.graph", "input x f32[4]\ny = relu(x)\noutput y\n");
     ASSERT_CONTAINS(run_command("oprun dump relu.graph --plan --plugin %s", planted()).output,
-                    "relu  [fast, plugin planted]");
+                    "relu  [rival, plugin planted]");
 }
 END_TEST
 

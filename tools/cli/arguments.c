@@ -59,7 +59,7 @@ static const option_rule rules[] = {
     {"check", "[=LIST]", OPTIONAL_TEXT, AT(check), FOR_RUNS | FOR_REPLAY, "enable the checker: numerics, memory (bare, both), guard, and its options", 0},
     {"out", "DIR", TEXT, AT(out), FOR_REPLAY, "where finding.json goes", 0},
     {"cut", NULL, FLAG, AT(cut), FOR_REPLAY, "also write the failing node alone, and its inputs as .npy files", 0},
-    {"filter", "PATTERN", TEXT, AT(filter), FOR_VERIFY, "only the ops and fusions of such names; * matches anything", 0},
+    {"filter", "PATTERN", TEXT, AT(filter), FOR_VERIFY, "only ops, kernels and fusions so named; * matches anything", 0},
     {"cases", "N", COUNT, AT(cases), FOR_VERIFY, "cases for each example and instruction set (default 64)", 0},
     {"seed", "N", COUNT, AT(seed), FOR_VERIFY, "seed of the cases (default 0)", 0},
     {"timeout", "SECONDS", COUNT, AT(timeout), FOR_VERIFY | FOR_REPLAY, "after which one of verify's cases counts as hung (default 10)", 0},

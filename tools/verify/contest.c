@@ -98,7 +98,7 @@ static bool is_contested(const survey *self, const char *isa, int32_t index) {
     const oprun_kernel *kernel = self->about->kernels[index];
     const loaded_op *op = registry_op(self->catalog.plugins, kernel->op);
     return op && op->plugin != self->catalog.subject && self->kernels[index].has_run &&
-           survey_admits(self, kernel->op) && (!kernel->isa || strcmp(kernel->isa, isa) == 0);
+           survey_op(self, kernel->op) && (!kernel->isa || strcmp(kernel->isa, isa) == 0);
 }
 
 static oprun_status hold_contests(void *context, oprun_error *error) {

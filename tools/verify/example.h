@@ -11,6 +11,8 @@ enum {
 typedef enum value_style {
     VALUES_ORDINARY,
     VALUES_POSITIVE,
+    VALUES_WIDE, /* beyond where activations such as ReLU6 change their formula */
+    VALUES_WIDE_POSITIVE,
     VALUES_TIED,
     VALUES_OFFSET, /* a small spread about a large mean */
     VALUES_LARGE,

@@ -38,6 +38,8 @@ oprun_status inquiry_run(const inquiry *self, trial *run, oprun_error *error) {
     const char *kind = task ? run->records[task->call.index].fault : NULL;
     if (kind && strcmp(kind, "alias") == 0) {
         self->found->check = CHECK_ALIASES;
+    } else if (kind && strcmp(kind, "mutable_global") == 0) {
+        self->found->check = CHECK_MEMORY;
     }
     failure_blame(self->found, task ? task->node->kernel : NULL);
     return fail_as(self->found, kind ? kind : "error", "%s", error->message);
@@ -179,7 +181,6 @@ static oprun_status check_concurrency(const inquiry *self, oprun_error *error) {
     trial apart = {0};
     rig *on = self->checked && self->starts_concurrently ? self->checked : self->plain;
     oprun_status status = perform(self, on, &how, &together, error);
-    bool has_paired = on->watch.has_paired;
     if (status == OPRUN_OK) {
         how = (variant){.is_twin = true};
         status = perform(self, self->plain, &how, &apart, error);
@@ -187,7 +188,7 @@ static oprun_status check_concurrency(const inquiry *self, oprun_error *error) {
     if (status == OPRUN_OK) {
         status = compare_bits(self, &together, &apart, "race", "when two nodes run at once");
     }
-    if (status == OPRUN_OK && has_paired) {
+    if (status == OPRUN_OK) {
         inquiry_credit(self, &together, CHECK_CONCURRENCY);
     }
     trial_close(&apart);

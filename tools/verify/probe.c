@@ -4,6 +4,8 @@
 #include "core/plugin/attrs.h"
 #include "tools/verify/case.h"
 
+#include <stdlib.h>
+
 enum {
     MOST_PORTS = 16,
     EXHAUSTIVE_PORTS = 3, /* beyond so many, the inputs have at most two shapes among them */
@@ -66,6 +68,21 @@ static void write_inputs(const loaded_op *op, const probe_result *result, oprun_
     }
 }
 
+/* None is the default, with which a kernel that ignores the attribute would pass. */
+static void write_other_numbers(const oprun_attr *attr, oprun_error *text) {
+    double usual = strtod(attr->fallback, NULL);
+    const double integers[] = {-1, 0, 1, 2, NAN};
+    const double reals[] = {0.1, 0.5, isfinite(usual) ? 1.5 * usual : NAN, NAN};
+    const char *separator = "{";
+    for (const double *at = attr->type == OPRUN_ATTR_INT ? integers : reals; !isnan(*at); at++) {
+        if (*at != usual) {
+            error_append(text, "%s%g", separator, *at);
+            separator = "|";
+        }
+    }
+    error_append(text, "}");
+}
+
 /* A required attribute has its guess. With `varies`, the others take some likely values too. */
 static void write_attrs(const loaded_op *op, int32_t guess, bool varies, oprun_error *text) {
     bool is_first = op->input_count == 0;
@@ -76,7 +93,7 @@ static void write_attrs(const loaded_op *op, int32_t guess, bool varies, oprun_e
             continue;
         }
         bool is_optional = attr->fallback && is_number && !is_first;
-        error_append(text, "%s%s%s=", is_optional ? "{||" : "", is_first ? "" : ", ", attr->name);
+        error_append(text, "%s%s%s=", is_optional ? "{|" : "", is_first ? "" : ", ", attr->name);
         is_first = false;
         if (attr->type == OPRUN_ATTR_CHOICE) {
             error_append(text, "'{%.*s}'", (int)strcspn(attr->choices, varies ? "" : "|"),
@@ -84,7 +101,7 @@ static void write_attrs(const loaded_op *op, int32_t guess, bool varies, oprun_e
         } else if (varies && attr->type == OPRUN_ATTR_BOOL) {
             error_append(text, "{false|true}");
         } else if (attr->fallback) {
-            error_append(text, attr->type == OPRUN_ATTR_INT ? "{-1|0|1|2}" : "{0.1|0.5}");
+            write_other_numbers(attr, text);
         } else {
             error_append(text, "%s", guesses[attr->type][guess]);
         }

@@ -272,14 +272,20 @@ json_t *report_survey(const survey *self, const char *name, const list *isas) {
         found.is_whole &= json_array_append_new(tried, json_string(isa)) == 0;
     }
     int32_t passed = 0;
-    int32_t failed = 0;
+    int32_t cases = 0;
     json_t *examples = json_array();
     for (int32_t i = 0; i < self->example_count; i++) {
         const example_record *example = &self->examples[i];
         passed += example->cases;
-        failed += example->failures;
+        cases += example->cases + example->failures;
         found.is_whole &= example->cases + example->failures == 0 ||
                           json_array_append_new(examples, text_value("%s", example->text)) == 0;
+    }
+    /* A leak shows after its case was counted as passed. A fault in loading has no case. */
+    int32_t failed = 0;
+    for (size_t i = 0; i < json_array_size(self->failures); i++) {
+        failed += (int32_t)json_integer_value(
+            json_object_get(json_array_get(self->failures, i), "cases"));
     }
     found.is_incomplete |=
         passed == 0 && self->about && (self->op_count > 0 || self->about->fusions);
@@ -290,8 +296,8 @@ json_t *report_survey(const survey *self, const char *name, const list *isas) {
     json_t *contests = pack_contests(self, &found.is_whole);
     json_t *report =
         json_pack("{s:o, s:s, s:i, s:i, s:o, s:o, s:o, s:O, s:o, s:o}", "plugin",
-                  text_value("%s", name), "verdict", verdict, "cases", passed + failed,
-                  "failed_cases", failed, "isas", tried, "examples", examples, "ops", ops,
+                  text_value("%s", name), "verdict", verdict, "cases", cases, "failed_cases",
+                  failed < cases ? failed : cases, "isas", tried, "examples", examples, "ops", ops,
                   "failures", self->failures, "untried", found.entries, "replacements", contests);
     if (!found.is_whole) {
         json_decref(report);

@@ -24,6 +24,10 @@ static double free_float(value_style style, uint64_t bits) {
     switch (style) {
     case VALUES_POSITIVE:
         return 1.1 + 0.9 * unit;
+    case VALUES_WIDE:
+        return 12 * unit;
+    case VALUES_WIDE_POSITIVE:
+        return 6.1 + 5.9 * unit;
     case VALUES_TIED:
         return ties[bits % (sizeof ties / sizeof *ties)];
     case VALUES_OFFSET:

@@ -34,8 +34,10 @@ static bool still_fails(shrinker *self, draw candidate) {
     const failure *seen = &owner->cell->found;
     self->budget -= strcmp(seen->kind, "hang") == 0 ? COST_OF_A_HANG : 1;
     self->status = status == OPRUN_FAULT || status == OPRUN_INVALID ? OPRUN_OK : status;
+    /* While two nodes run at once, either may be the first to notice a changed global. */
+    bool is_any_op = !*self->found->op || strcmp(seen->kind, "mutable_global") == 0;
     bool is_same = status == OPRUN_FAULT && strcmp(seen->kind, self->found->kind) == 0 &&
-                   (strcmp(seen->op, self->found->op) == 0 || !*self->found->op);
+                   (strcmp(seen->op, self->found->op) == 0 || is_any_op);
     if (is_same) {
         *self->best = candidate;
         *self->found = *seen;

@@ -10,6 +10,7 @@
 enum {
     SAMPLED_ELEMENTS = 10, /* in f32, where a kink is likely to lie on any dense direction */
     SEARCHED_ELEMENTS = 512,
+    LARGE_INPUT = 3,
 };
 
 typedef enum verdict {
@@ -25,6 +26,8 @@ typedef struct gauge {
     const oprun_tensor *gradient;
     double *direction;
     bool is_wide;
+    double reach;    /* the largest input if that is large, else 0 */
+    double height;   /* the largest output if an input is large, else 0 */
     double derived;  /* along the latest direction */
     double measured; /* likewise, if they disagree */
 } gauge;
@@ -99,7 +102,8 @@ static verdict weigh(gauge *self) {
             return AGREES;
         }
         /* A kernel that takes f64 may still compute in f32, or round its inputs to it. */
-        seen.bend = 4 * seen.bend + 4 * FLT_EPSILON * (seen.magnitude + 2 * scale / step) + 1e-6;
+        double rounded = 2 * scale + self->reach * (1 + scale) + self->height;
+        seen.bend = 4 * seen.bend + 4 * FLT_EPSILON * (seen.magnitude + rounded / step) + 1e-6;
         is_flat &= seen.magnitude == 0;
         double size = isfinite(scale) ? scale : fabs(seen.value);
         if (isfinite(seen.value) && !(gap <= seen.bend + precision * size) &&
@@ -197,6 +201,27 @@ static oprun_status check_input(const inquiry *self, gauge *meter, int32_t resul
     return OPRUN_OK;
 }
 
+static double largest_float(const oprun_tensor *tensor) {
+    double largest = 0;
+    for (int64_t i = 0; oprun_is_float(tensor->type) && i < oprun_count(tensor); i++) {
+        double size = fabs(oprun_load(tensor, i));
+        largest = isfinite(size) ? fmax(largest, size) : largest;
+    }
+    return largest;
+}
+
+/* Far from zero, functions saturate and terms cancel. Rounding then swallows a small step whole,
+ * which looks like a sure slope of 0 unless the size of what was rounded is allowed for. */
+static void measure_reach(gauge *self) {
+    LIST_EACH (const oprun_tensor, feed, &self->truth->feeds) {
+        double largest = largest_float(feed);
+        self->reach = largest > LARGE_INPUT ? fmax(self->reach, largest) : self->reach;
+    }
+    for (int32_t result = 0; self->reach > 0 && result < self->truth->output_count; result++) {
+        self->height = fmax(self->height, largest_float(trial_result(self->truth, result)));
+    }
+}
+
 oprun_status check_slopes(const inquiry *self, const trial *truth, oprun_error *error) {
     const verify_case *subject = self->subject;
     if ((subject->gradients & ~subject->surrogates) == 0) {
@@ -212,6 +237,7 @@ oprun_status check_slopes(const inquiry *self, const trial *truth, oprun_error *
         }
         meter.is_wide &= upstream->type != OPRUN_F32;
     }
+    measure_reach(&meter);
     variant how = truth->how;
     how.forward_only = true;
     oprun_status status = trial_plan(self->plain, subject, &how, &meter.moved, error);

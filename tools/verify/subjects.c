@@ -28,8 +28,9 @@ static size_t length_of(const void *items) {
     return count;
 }
 
-static void add_op(survey *self, const char *name) {
-    if (survey_admits(self, name) && !survey_op(self, name)) {
+static void add_op(survey *self, const char *name, const char *kernel) {
+    bool is_admitted = survey_admits(self, name) || (kernel && survey_admits(self, kernel));
+    if (is_admitted && !survey_op(self, name)) {
         self->ops[self->op_count++].name = name;
     }
 }
@@ -44,10 +45,10 @@ static oprun_status list_ops(survey *self, oprun_error *error) {
         return no_memory(error);
     }
     for (size_t i = 0; i < length_of(about->ops); i++) {
-        add_op(self, about->ops[i]->name);
+        add_op(self, about->ops[i]->name, NULL);
     }
     for (size_t i = 0; i < length_of(about->kernels); i++) {
-        add_op(self, about->kernels[i]->op);
+        add_op(self, about->kernels[i]->op, about->kernels[i]->name);
     }
     bool has_any = self->op_count > 0;
     for (size_t i = 0; i < length_of(about->fusions); i++) {

@@ -314,7 +314,6 @@ oprun_status trial_run(trial *self, oprun_error *error) {
     watcher->tasks = self->records;
     watcher->overflowed = false;
     watcher->arrivals = 0;
-    watcher->has_paired = false;
     watcher->whereabouts = self->how.is_threaded ? NULL : self->rig->found;
     if (self->rig->found) {
         failure_blame(self->rig->found, trial_suspect(self, 0));

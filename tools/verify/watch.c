@@ -13,6 +13,14 @@ enum {
     SPINNING = 100000,
 };
 
+static int32_t first_with_kernel_of(const plan *work, const plan_task *task) {
+    int32_t first = 0;
+    while (((const plan_task *)work->tasks.items[first])->node->kernel != task->node->kernel) {
+        first++;
+    }
+    return first;
+}
+
 watched_task *watch_prepare(watch *self, pool *owner, const plan *work) {
     watched_task *records = POOL_NEW(owner, watched_task, work->tasks.count);
     for (int32_t i = 0; records && i < work->tasks.count; i++) {
@@ -26,6 +34,7 @@ watched_task *watch_prepare(watch *self, pool *owner, const plan *work) {
         }
         records[i].outputs = outputs;
         records[i].owner = self;
+        records[i].leader = &records[first_with_kernel_of(work, work->tasks.items[i])];
         records = outputs ? records : NULL;
     }
     return records;
@@ -152,6 +161,8 @@ static oprun_status after_node(void *instance, const oprun_call *call, oprun_err
     if (self->settings.only_times) {
         return OPRUN_OK;
     }
+    record->fault = "mutable_global";
+    OPRUN_TRY(self->globals ? globals_check(self->globals, error) : OPRUN_OK);
     record->fault = "false_announcement";
     if (atomic_load_explicit(&record->strayed, memory_order_relaxed)) {
         return oprun_fail(error, OPRUN_FAULT, "elements outside any output were announced");
@@ -171,7 +182,6 @@ static oprun_status after_node(void *instance, const oprun_call *call, oprun_err
 static void wait_for_partner(watch *self) {
     unsigned waiting = atomic_fetch_add_explicit(&self->arrivals, 1, memory_order_relaxed) + 1;
     if (waiting % 2 == 0) {
-        atomic_store_explicit(&self->has_paired, true, memory_order_relaxed);
         return;
     }
     uint64_t start = uv_hrtime();
@@ -191,6 +201,9 @@ static void enter(void *instance, const oprun_activity *activity) {
     watch *self = instance;
     if (activity->call && !activity->is_helping && self->settings.pairs_kernels) {
         wait_for_partner(self);
+        watched_task *record = &self->tasks[activity->call->index];
+        record->had_company |=
+            atomic_fetch_add_explicit(&record->leader->running, 1, memory_order_relaxed) > 0;
     }
     feclearexcept(FE_OVERFLOW);
     if (activity->call && !activity->is_helping && self->settings.only_times) {
@@ -203,6 +216,10 @@ static oprun_status leave(void *instance, const oprun_activity *activity, oprun_
     (void)status;
     (void)error;
     watch *self = instance;
+    if (activity->call && !activity->is_helping && self->settings.pairs_kernels) {
+        atomic_fetch_sub_explicit(&self->tasks[activity->call->index].leader->running, 1,
+                                  memory_order_relaxed);
+    }
     if (activity->call && !activity->is_helping && self->settings.only_times) {
         uint64_t *time = &self->tasks[activity->call->index].nanoseconds;
         *time = uv_hrtime() - *time;

@@ -1,11 +1,12 @@
 /* The interposer that is around every kernel under test. It dirties outputs, workspace and scratch,
- * audits oprun_wrote(), and can try aliases, reorder tasks and refuse allocations. It takes no
- * lock, which would hide a kernel's races from ThreadSanitizer. */
+ * audits oprun_wrote() and globals, and can try aliases, reorder tasks and refuse allocations. It
+ * takes no lock, which would hide a kernel's races from ThreadSanitizer. */
 #ifndef VERIFY_WATCH_H
 #define VERIFY_WATCH_H
 
 #include "core/plan/plan.h"
 #include "tools/verify/case.h"
+#include "tools/verify/globals.h"
 
 typedef struct watch_settings {
     bool zeroes;         /* dirty memory holds zeros, not NaN */
@@ -26,19 +27,22 @@ typedef struct watched_task {
     atomic_bool strayed;
     void (*parallel_for)(const oprun_call *call, int64_t count, oprun_task task, void *context);
     const struct watch *owner;
-    bool had_tasks;   /* more than one, in some parallel_for */
-    bool had_aliases; /* that were tried */
+    bool had_tasks;              /* more than one, in some parallel_for */
+    bool had_aliases;            /* that were tried */
+    bool had_company;            /* it began while its kernel was running for another node */
+    struct watched_task *leader; /* the first with the same kernel */
+    atomic_int running; /* in a leader: calls of the kernel that have begun and not ended */
     uint64_t nanoseconds;
     const char *fault; /* the kind, if the watch failed the node */
 } watched_task;
 
 typedef struct watch {
     watch_settings settings;
-    watched_task *tasks;  /* of the plan that runs */
-    failure *whereabouts; /* if not NULL, blames the kernel that is running, in case it crashes */
+    watched_task *tasks;    /* of the plan that runs */
+    failure *whereabouts;   /* if not NULL, blames the kernel that is running, in case it crashes */
+    const globals *globals; /* optional */
     atomic_int_fast64_t allocations;
     atomic_uint arrivals;
-    atomic_bool has_paired;
     atomic_bool overflowed; /* some kernel raised FE_OVERFLOW */
 } watch;
 

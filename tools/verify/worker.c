@@ -132,6 +132,8 @@ static bool applies(const trial *run, const plan_task *task, check_id check) {
         return is_own && record->had_aliases;
     case CHECK_THREADS:
         return is_own && record->had_tasks;
+    case CHECK_CONCURRENCY:
+        return is_own && record->had_company;
     default:
         return is_own;
     }
@@ -260,6 +262,9 @@ static oprun_status work(void *context, oprun_error *error) {
     }
     OPRUN_TRY(start(self, &self->checked, error));
     OPRUN_TRY(start(self, &self->plain, error));
+    self->plain.watch.globals = self->checked.watch.globals =
+        globals_copy(&self->plain.plugins->pool, self->plain.subject);
+    OPRUN_TRY(self->plain.watch.globals ? OPRUN_OK : no_memory(error));
     OPRUN_TRY(self->subject ? try_case(self, self->subject, error) : try_examples(self, error));
     *found = self->suspect;
     found->check = CHECK_LEAKS;
