@@ -46,7 +46,7 @@ static double stream_some(probe *self, size_t count) {
 static void run_probe(void *context) {
     probe *self = context;
     for (int span = 0; span < TRIALS * LOOPS; span++) {
-        int loop = span / TRIALS;
+        int loop = span % LOOPS; /* so that no loop has all its trials in one bad moment */
         uint64_t end = self->start + (uint64_t)(span + 1) * SPAN_NANOSECONDS;
         double done = 0;
         uint64_t started = end - SPAN_NANOSECONDS;
@@ -58,7 +58,7 @@ static void run_probe(void *context) {
             done += now >= started ? amount : 0;
             now = uv_hrtime();
         }
-        self->rates[span % TRIALS][loop] = done / (double)(now - started) * 1e9;
+        self->rates[span / LOOPS][loop] = done / (double)(now - started) * 1e9;
     }
 }
 
