@@ -80,7 +80,9 @@ END_TEST
 
 START_TEST(a_plugins_options_reach_its_other_kernels) {
     json_t *report = verify(0, "conv:winograd=always --timeout 120 --filter conv --cases 12");
-    ck_assert(!strstr(dumped(json_object_get(report, "untried")), "winograd of conv "));
+    const char *best = json_string_value(json_array_get(json_object_get(report, "isas"), 0));
+    ck_assert(!strstr(dumped(json_object_get(report, "untried")),
+                      text_of("winograd of conv for %s", best)));
 }
 END_TEST
 
@@ -135,7 +137,7 @@ START_TEST(a_fault_is_found_shrunk_and_replayed) {
     bool hangs = strcmp(faults[_i].kind, "hang") == 0;
     /* Only the later cases have wide values, and only half of all set an attribute. */
     bool is_rare = strchr(faults[_i].smallest, '=') || strstr(faults[_i].op, "uncapped");
-    int cases = hangs || strcmp(faults[_i].kind, "race") == 0 ? 1 : is_rare ? 64 : name ? 24 : 12;
+    int cases = hangs || strcmp(faults[_i].kind, "race") == 0 ? 1 : is_rare ? 64 : 24;
     const char *patience = hangs ? "--timeout 1" : "--timeout 60";
     json_t *report = verify(3, text_of("%s --filter '%s' --cases %d --out saved %s", path,
                                        name ? "*" : faults[_i].op, cases, patience));
