@@ -96,6 +96,9 @@ oprun_status graph_source_open(const graph_source *source, model **out_model, op
     } else if (path_has_suffix(path, ".onnx")) {
         OPRUN_TRY(onnx_import(path, &(onnx_options){options->plugins, source->frees_batch},
                               out_model, error));
+        if (!options->weights && options->settings->count == 0) {
+            return OPRUN_OK; /* the importer has validated it */
+        }
     } else {
         OPRUN_TRY(model_load(path, out_model, error));
     }
